@@ -1,0 +1,58 @@
+# The version rises with each commit, so that apt takes any later build for an upgrade.
+VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
+ARCH ?= $(shell go env GOARCH)
+PREFIX ?= /usr/local
+TOOL := go tool -modfile=tools/go.mod
+
+export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
+export CGO_ENABLED := 1
+# go-nvml wraps calls that NVIDIA has deprecated.
+export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
+
+# Never add -z now: NVML's symbols must stay unbound until its library is loaded.
+BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo \
+	-ldflags '-s -w -X github.com/fabricwarden/fabricwarden/internal/cli.Version=$(VERSION)'
+CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))-linux-gnu-gcc)
+STAGE := dist/stage-$(ARCH)
+
+.PHONY: build demo test lint e2e bench gpu-test deb install generate clean
+
+build:
+	$(BUILD) -o bin/fabricwarden .
+
+demo: build
+	bin/fabricwarden demo tour
+
+test:
+	go test -race ./...
+
+lint:
+	go vet -tags e2e,gpu ./...
+	$(TOOL) golangci-lint run
+
+deb:
+	rm -rf $(STAGE)
+	GOARCH=$(ARCH) $(CROSS) $(BUILD) -o $(STAGE)/fabricwarden .
+	go run ./packaging/generate $(STAGE) $(VERSION)
+	cp -r packaging/deb integrations $(STAGE)
+	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
+		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
+
+e2e: deb
+	FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test -tags e2e -count=1 -timeout 60m -v -run 'TestGuest/$(CASE)' ./e2e
+
+install: build
+	install -D bin/fabricwarden $(DESTDIR)$(PREFIX)/bin/fabricwarden
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system
+	for unit in packaging/deb/*.service packaging/deb/*.target; do \
+		sed 's|/usr/bin/fabricwarden|$(PREFIX)/bin/fabricwarden|' $$unit >$(DESTDIR)$(PREFIX)/lib/systemd/system/$${unit##*/}; \
+	done
+
+# Needs protoc, and only after a change to a .proto file, a condition or an edge of recovery.
+generate:
+	protoc --plugin=protoc-gen-go=$$($(TOOL) -n protoc-gen-go) --plugin=protoc-gen-go-grpc=$$($(TOOL) -n protoc-gen-go-grpc) \
+		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. internal/protocol/pb/check.proto
+	go test . -run TestDocs -update
+
+clean:
+	rm -rf bin dist

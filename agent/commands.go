@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+const reloadProblem = "reload"
+
+// settleWait is how long a command waits for the looks that it caused, so that the next `status` shows them.
+const settleWait = 5 * time.Second
+
+// ReloadConfig reads the configuration again. If it is bad the old one stays, and the status says so.
+func (a *Agent) ReloadConfig(ctx context.Context) error {
+	a.reloading.Lock()
+	defer a.reloading.Unlock()
+	current, err := a.Latest(ctx)
+	if err != nil {
+		return err
+	}
+	c, err := a.Reload()
+	if err == nil && (c.StateDir != current.Config.StateDir || c.RuntimeDir != current.Config.RuntimeDir) {
+		err = errors.New("[paths] has changed, which takes a restart")
+	}
+	return a.do(func() error {
+		if err != nil {
+			a.setProblem(reloadProblem, text.Line("the new configuration was refused, and the old one stays: "+err.Error()))
+			return err
+		}
+		a.setProblem(reloadProblem, "")
+		a.reloaded = c
+		a.Log.Info("The configuration was reloaded.")
+		return nil
+	})
+}
+
+// Clear takes an operator's word that the node is repaired: of one code, or of all if code is empty.
+// With counts, it also forgets which devices the node should have.
+func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
+	var receipt *store.Receipt
+	err := a.do(func() error {
+		if codes := a.health.Codes(); code != "" && !slices.Contains(codes, code) {
+			return fmt.Errorf("there is no code %s; did you mean %s?", text.Line(string(code)), text.Nearest(code, codes))
+		}
+		if err := a.recovery.Clear(); err != nil {
+			return err
+		}
+		a.health.Clear(code, a.Node.Clock.Now())
+		cleared := "latches and budgets"
+		if code != "" {
+			cleared = string(code) + " and the budgets"
+		}
+		if counts {
+			a.health.ForgetDevices()
+			a.State.Learned, cleared = nil, cleared+", and the learned counts"
+		}
+		a.emit(status.Transition{Event: status.Action, Message: "An operator cleared " + cleared + "."})
+		a.lookAgain()
+		receipt = a.save()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	settling, cancel := context.WithTimeout(ctx, settleWait)
+	defer cancel()
+	_, _ = a.Await(settling, func(s Snapshot) bool { return s.Settled })
+	return receipt.Wait(ctx)
+}

@@ -1,0 +1,144 @@
+// Package config reads and checks the configuration. Whatever it refuses, it names the file, the key and the fix.
+package config
+
+import (
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/health"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// DefaultFile is the main file. The files in conf.d beside it are read after it.
+const DefaultFile = "/etc/fabricwarden/config.toml"
+
+// Argv is a program and its arguments.
+type Argv []string
+
+// Config is the settings in force. Once loaded it is never changed.
+type Config struct {
+	Interval, BootGrace, StuckThreshold, Settle, NVMLTimeout time.Duration
+	MinConfidence                                            float64
+
+	Platform Platform
+	// Checks holds the built-in checks, then the others in the order in which they were met.
+	Checks       []*Check
+	FabricUnit   string
+	ServiceUnits []string
+	Conditions   map[check.Code]*Condition
+
+	Recovery   Recovery
+	Transport  Transport
+	Hooks      Hooks
+	NVSentinel NVSentinel
+	Textfile   string
+	StateDir   string
+	RuntimeDir string
+
+	// origins holds the files that set each key.
+	origins map[string][]string
+}
+
+// Platform overrides what is found from the hardware. A count of zero is learned.
+type Platform struct {
+	FabricManager                   string
+	GPUs, NVSwitches, NVLinksPerGPU int
+	IgnoreGPUs                      []string
+}
+
+// Check is one [checks.NAME] table.
+type Check struct {
+	Name    string
+	BuiltIn bool
+	Enabled bool
+	Timeout time.Duration
+	// Command and Settings are those of a third-party plugin.
+	Command  Argv
+	Settings map[string]Value
+}
+
+// Condition is one [conditions.CODE] table.
+type Condition struct {
+	Enabled  bool
+	Severity check.Severity
+	// Hold is negative if it is not set.
+	Hold   time.Duration
+	Count  int
+	Window time.Duration
+}
+
+// Recovery is the [recovery] table.
+type Recovery struct {
+	Allow                                                        []check.Remedy
+	Clients                                                      []string
+	MaxAttempts                                                  int
+	Window, Backoff, VerifyTimeout, ResetTimeout, CommandTimeout time.Duration
+	Permit, AfterReset                                           Argv
+}
+
+// Transport is the [transport] table.
+type Transport struct {
+	Preferred                 string
+	Tries, BreakerThreshold   int
+	Delays                    []time.Duration
+	BreakerReset, StepTimeout time.Duration
+}
+
+// Hooks is the [hooks] table.
+type Hooks struct {
+	Timeout                                                  time.Duration
+	OnFinding, OnDegraded, OnRecovering, OnHealthy, OnFailed []Argv
+}
+
+// NVSentinel is the [nvsentinel] table.
+type NVSentinel struct {
+	Enabled, Remediate, AllChecks bool
+	Socket, NodeName              string
+}
+
+const defaultCheckTimeout = 10 * time.Second
+
+// Default is the configuration of a node that has no file.
+func Default(builtIn []string) *Config {
+	c := &Config{
+		Interval: 30 * time.Second, BootGrace: 5 * time.Minute, StuckThreshold: 90 * time.Second,
+		Settle: 10 * time.Second, NVMLTimeout: time.Minute, MinConfidence: 0.5,
+		Platform:     Platform{FabricManager: "auto"},
+		FabricUnit:   "nvidia-fabricmanager.service",
+		ServiceUnits: []string{"nvidia-persistenced.service"},
+		Conditions:   map[check.Code]*Condition{},
+		Recovery: Recovery{
+			Clients:     []string{"nvidia-persistenced.service", "nvidia-dcgm.service"},
+			MaxAttempts: 3, Window: 24 * time.Hour, Backoff: 10 * time.Second,
+			VerifyTimeout: 3 * time.Minute, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute,
+		},
+		Transport: Transport{
+			Preferred: "p2p", Tries: 3, Delays: []time.Duration{100 * time.Millisecond, 500 * time.Millisecond, time.Second},
+			BreakerThreshold: 3, BreakerReset: time.Minute, StepTimeout: 20 * time.Second,
+		},
+		Hooks:      Hooks{Timeout: 30 * time.Second},
+		NVSentinel: NVSentinel{Socket: "/var/run/nvsentinel/nvsentinel.sock"},
+		Textfile:   "/var/lib/prometheus/node-exporter/fabricwarden.prom",
+		StateDir:   "/var/lib/fabricwarden", RuntimeDir: "/run/fabricwarden",
+		origins: map[string][]string{},
+	}
+	for _, name := range builtIn {
+		c.Checks = append(c.Checks, &Check{Name: name, BuiltIn: true, Enabled: true, Timeout: defaultCheckTimeout})
+	}
+	return c
+}
+
+// Health is the part of the configuration that judges observations.
+func (c *Config) Health() health.Settings {
+	s := health.Settings{
+		BootGrace: c.BootGrace, Settle: c.Settle, Stuck: c.StuckThreshold, MinConfidence: c.MinConfidence,
+		Tuning: map[check.Code]health.Tuning{},
+	}
+	for code, t := range c.Conditions {
+		tuning := health.Tuning{Disabled: !t.Enabled, Severity: t.Severity, Count: t.Count, Window: t.Window}
+		if t.Hold >= 0 {
+			tuning.Hold = &t.Hold
+		}
+		s.Tuning[code] = tuning
+	}
+	return s
+}

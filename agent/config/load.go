@@ -1,0 +1,199 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+const (
+	// MaxFile is the size of the largest file that is read.
+	MaxFile = 1 << 20
+	// maxProblems is how many mistakes of one file are listed.
+	maxProblems = 20
+	// maxTables bounds the checks, and the tuned conditions.
+	maxTables = 128
+)
+
+// Files returns the main file and the fragments in conf.d beside it, in the order in which they apply.
+// Only the default file may be absent.
+func Files(main string) ([]string, error) {
+	var files []string
+	if _, err := os.Stat(main); main != DefaultFile || !errors.Is(err, fs.ErrNotExist) {
+		files = append(files, main)
+	}
+	dir := filepath.Join(filepath.Dir(main), "conf.d")
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name())
+		if strings.EqualFold(filepath.Ext(name), ".toml") && !strings.HasPrefix(entry.Name(), ".") {
+			files = append(files, name)
+		}
+	}
+	return files, nil
+}
+
+// Read applies files in order, and lists every mistake in them.
+func (c *Config) Read(files ...string) error {
+	var problems []error
+	for _, name := range files {
+		content, err := readFile(name)
+		if err == nil {
+			err = c.Apply(name, content)
+		}
+		problems = append(problems, err)
+	}
+	return errors.Join(problems...)
+}
+
+func readFile(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, MaxFile+1))
+	if len(content) > MaxFile {
+		return "", fmt.Errorf("%s: the file is larger than 1 MiB; split it across conf.d, or move it away if it is no configuration", name)
+	}
+	return string(content), err
+}
+
+// Apply applies the content of one file.
+func (c *Config) Apply(file, content string) error {
+	var top map[string]Value
+	if _, err := toml.Decode(content, &top); err != nil {
+		hint := ""
+		if e, ok := errors.AsType[toml.ParseError](err); ok && e.LastKey != "" && !strings.Contains(e.Message, "already") {
+			hint = `; text and durations go in straight quotes, as in key = "30s", and true and false are in lower case`
+		}
+		return fmt.Errorf("%s: %s%s", file, text.Line(strings.TrimPrefix(err.Error(), "toml: ")), hint)
+	}
+	r := reader{Config: c, file: file}
+	r.table("", top)
+	return errors.Join(r.problems...)
+}
+
+type reader struct {
+	*Config
+	file     string
+	problems []error
+}
+
+func (r *reader) refuse(name string, err error) {
+	if err != nil {
+		r.problems = append(r.problems, fmt.Errorf("%s: %s: %w", r.file, text.Line(name), err))
+	}
+}
+
+func (r *reader) table(prefix string, table map[string]Value) {
+	spellings := map[string]string{}
+	for _, spelt := range slices.Sorted(maps.Keys(table)) {
+		name := prefix + strings.ToLower(spelt)
+		if prefix == "conditions." {
+			name = prefix + strings.ToUpper(spelt)
+		}
+		if len(r.problems) >= maxProblems {
+			return
+		} else if other, twice := spellings[name]; twice {
+			r.refuse(name, fmt.Errorf("it is spelt both %q and %q; keep one", other, spelt))
+		} else {
+			r.refuse(name, r.entry(prefix, name, spelt, table[spelt]))
+		}
+		spellings[name] = spelt
+	}
+}
+
+func (r *reader) entry(prefix, name, spelt string, v Value) error {
+	if err := r.declare(prefix, name); err != nil {
+		return err
+	}
+	keys := r.keys()
+	if i := slices.IndexFunc(keys, func(k key) bool { return k.name == name }); i >= 0 {
+		if !keys[i].addsUp {
+			r.origins[name] = nil
+		}
+		r.origins[name] = append(r.origins[name], r.file)
+		return keys[i].set(v)
+	}
+	if name == "conditions" || slices.ContainsFunc(keys, func(k key) bool { return strings.HasPrefix(k.name, name+".") }) {
+		table, err := as[map[string]Value](v, "a table: ["+name+"] on a line of its own, with its keys below")
+		r.table(name+".", table)
+		return err
+	}
+	if i := slices.IndexFunc(r.Checks, func(c *Check) bool { return !c.BuiltIn && prefix == "checks."+c.Name+"." }); i >= 0 {
+		maps.DeleteFunc(r.Checks[i].Settings, func(earlier string, _ Value) bool { return earlier != spelt && strings.EqualFold(earlier, spelt) })
+		r.Checks[i].Settings[spelt], r.origins[prefix+spelt] = merge(r.Checks[i].Settings[spelt], v), []string{r.file}
+		return nil
+	}
+	return unknownKey(prefix, name, keys)
+}
+
+// merge joins two tables of a plugin's own. Any other value replaces the earlier one.
+func merge(earlier, later Value) Value {
+	into, wasTable := earlier.(map[string]Value)
+	from, isTable := later.(map[string]Value)
+	if !wasTable || !isTable {
+		return later
+	}
+	for name, v := range from {
+		into[name] = merge(into[name], v)
+	}
+	return into
+}
+
+var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
+
+// declare makes the table of a check or a condition when it is first met.
+func (r *reader) declare(prefix, name string) error {
+	name = strings.TrimPrefix(name, prefix)
+	switch {
+	case prefix != "checks." && prefix != "conditions.":
+		return nil
+	case !tableName.MatchString(name):
+		return errors.New("that is no name; use letters, digits, - and _")
+	case len(r.Checks)+len(r.Conditions) > maxTables:
+		return fmt.Errorf("there are more than %d tables of checks and conditions; remove some", maxTables)
+	case prefix == "conditions." && r.Conditions[check.Code(name)] == nil:
+		r.Conditions[check.Code(name)] = &Condition{Enabled: true, Hold: -1}
+	case prefix == "checks." && !slices.ContainsFunc(r.Checks, func(c *Check) bool { return c.Name == name }):
+		r.Checks = append(r.Checks, &Check{Name: name, Enabled: true, Timeout: defaultCheckTimeout, Settings: map[string]Value{}})
+	}
+	r.origins[prefix+name] = []string{r.file}
+	return nil
+}
+
+func unknownKey(prefix, name string, keys []key) error {
+	leaf, siblings := strings.TrimPrefix(name, prefix), []string{}
+	for _, k := range keys {
+		if rest, sameTable := strings.CutPrefix(k.name, prefix); sameTable {
+			sibling, _, _ := strings.Cut(rest, ".")
+			siblings = append(siblings, sibling)
+		}
+	}
+	if prefix == "" {
+		siblings = append(siblings, "conditions")
+	}
+	if slices.ContainsFunc(keys, func(k key) bool { return k.name == leaf }) {
+		return errors.New("there is no such key in this table; move it to the top of the file, above every [table]")
+	}
+	if i := slices.IndexFunc(keys, func(k key) bool { return strings.HasSuffix(k.name, "."+leaf) }); i >= 0 && prefix == "" {
+		return fmt.Errorf("there is no such key outside a table; move it below [%s]", strings.TrimSuffix(keys[i].name, "."+leaf))
+	}
+	return fmt.Errorf("there is no such key; did you mean %s?", prefix+text.Nearest(leaf, siblings))
+}

@@ -1,0 +1,97 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// Setting is one key as it is in force.
+type Setting struct {
+	Key string `json:"key"`
+	// Value is in TOML.
+	Value string `json:"value"`
+	// From names the files that set it, or is "default".
+	From string `json:"from"`
+}
+
+// Settings lists the configuration.
+func (c *Config) Settings() []Setting { return c.settings(false) }
+
+// PublicSettings lists the configuration without what may hold a secret: the arguments of commands,
+// and the settings of third-party plugins.
+func (c *Config) PublicSettings() []Setting { return c.settings(true) }
+
+func (c *Config) settings(public bool) []Setting {
+	var settings []Setting
+	add := func(name string, v Value) {
+		settings = append(settings, Setting{Key: name, Value: show(v), From: cmp.Or(strings.Join(c.origins[name], ", "), "default")})
+	}
+	for _, k := range c.keys() {
+		if v := k.get(); public && (!k.unset || c.origins[k.name] != nil) {
+			add(k.name, withoutArguments(v))
+		} else if !k.unset || c.origins[k.name] != nil {
+			add(k.name, v)
+		}
+	}
+	for _, table := range c.Checks {
+		for _, name := range slices.Sorted(maps.Keys(table.Settings)) {
+			if v := table.Settings[name]; public {
+				add("checks."+table.Name+"."+name, hidden)
+			} else {
+				add("checks."+table.Name+"."+name, v)
+			}
+		}
+	}
+	return settings
+}
+
+const hidden = "(hidden)"
+
+func withoutArguments(v Value) Value {
+	switch v := v.(type) {
+	case Argv:
+		if len(v) > 1 {
+			return Argv{v[0], hidden}
+		}
+	case []Argv:
+		commands := make([]Value, len(v))
+		for i, command := range v {
+			commands[i] = withoutArguments(command)
+		}
+		return commands
+	}
+	return v
+}
+
+// show writes a value as TOML.
+func show(v Value) string {
+	if d, ok := v.(time.Duration); ok {
+		return strconv.Quote(text.Duration(d))
+	}
+	var parts []string
+	switch value := reflect.ValueOf(v); value.Kind() {
+	case reflect.String:
+		return strconv.Quote(text.Line(value.String()))
+	case reflect.Slice:
+		for i := range value.Len() {
+			parts = append(parts, show(value.Index(i).Interface()))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case reflect.Map:
+		for name, element := range value.Seq2() {
+			parts = append(parts, show(name.Interface())+" = "+show(element.Interface()))
+		}
+		slices.Sort(parts)
+		return "{" + strings.Join(parts, ", ") + "}"
+	default:
+		return fmt.Sprint(v)
+	}
+}

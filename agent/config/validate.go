@@ -1,0 +1,75 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// Describer returns the conditions of a third-party plugin, by running it.
+type Describer func(*Check) ([]check.Condition, error)
+
+// Validate checks what only the whole configuration can show. It runs a plugin only to look for a code
+// that is not among builtIn.
+func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
+	var problems []error
+	refuse := func(name, problem string) {
+		problems = append(problems, fmt.Errorf("%s: %s: %s", strings.Join(c.origins[name], ", "), name, problem))
+	}
+	var names []string
+	for _, table := range c.Checks {
+		if table.BuiltIn {
+			names = append(names, table.Name)
+		} else if len(table.Command) == 0 {
+			refuse("checks."+table.Name, fmt.Sprintf("there is no such check; did you mean checks.%s? A plugin of your own needs a command",
+				text.Nearest(table.Name, names)))
+		}
+	}
+	if last := slices.IndexFunc(c.Checks, func(table *Check) bool { return table.Enabled }); last < 0 {
+		refuse("checks."+c.Checks[0].Name+".enabled", "every check is disabled, so the node would always read as fine; enable one")
+	}
+	if c.NVSentinel.Enabled && c.NVSentinel.Remediate && len(c.Recovery.Allow) > 0 {
+		refuse("nvsentinel.remediate", "a node can have only one repairer; set it to false, or empty [recovery] allow")
+	}
+	if slices.Contains(c.Recovery.Clients, c.FabricUnit) {
+		refuse("recovery.clients", "Fabric Manager is no client, and is stopped anyway; take "+c.FabricUnit+" off the list")
+	}
+	known, complete := c.knownConditions(builtIn, describe)
+	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
+		name, tuning := "conditions."+string(code), c.Conditions[code]
+		switch condition, found := known[code]; {
+		case !found && complete:
+			refuse(name, fmt.Sprintf("there is no such code; did you mean %s?", text.Nearest(code, slices.Sorted(maps.Keys(known)))))
+		case found && tuning.Hold >= 0 && condition.Rule.Kind != check.KindHold:
+			refuse(name+".hold", fmt.Sprintf("the code has a %s rule, which holds nothing; remove the key", condition.Rule.Kind))
+		case found && (tuning.Count > 0 || tuning.Window > 0) && condition.Rule.Kind != check.KindRepeat:
+			refuse(name, fmt.Sprintf("the code has a %s rule, which counts nothing; remove count and window", condition.Rule.Kind))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// knownConditions is not complete if a plugin could not be asked. A broken plugin must not stop the agent.
+func (c *Config) knownConditions(builtIn []check.Condition, describe Describer) (map[check.Code]check.Condition, bool) {
+	known, complete := map[check.Code]check.Condition{}, true
+	learn := func(conditions []check.Condition) {
+		for _, condition := range conditions {
+			known[condition.Code] = condition
+		}
+	}
+	learn(builtIn)
+	unknown := func(code check.Code) bool { return known[code].Code == "" }
+	for _, table := range c.Checks {
+		if len(table.Command) > 0 && slices.ContainsFunc(slices.Collect(maps.Keys(c.Conditions)), unknown) {
+			conditions, err := describe(table)
+			learn(conditions)
+			complete = complete && err == nil
+		}
+	}
+	return known, complete
+}

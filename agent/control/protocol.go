@@ -1,0 +1,88 @@
+// Package control is the socket through which commands reach the agent: one JSON request, then JSON replies
+// until the connection closes. Any user may read; only root may change anything.
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Command names a request.
+type Command string
+
+// The commands. The first three are open to all.
+const (
+	Status   Command = "status"
+	History  Command = "history"
+	Settings Command = "settings"
+	Reload   Command = "reload"
+	Pause    Command = "pause"
+	Resume   Command = "resume"
+	Clear    Command = "clear"
+	Repair   Command = "repair"
+)
+
+// Request is a command and its arguments.
+type Request struct {
+	Command Command       `json:"command"`
+	Reason  string        `json:"reason,omitempty"`
+	For     time.Duration `json:"for,omitempty"`
+	// Own ties a pause to the calling process, or ends only that pause.
+	Own    bool             `json:"own,omitempty"`
+	Code   check.Code       `json:"code,omitempty"`
+	Counts bool             `json:"counts,omitempty"`
+	Repair recovery.Request `json:"repair,omitzero"`
+}
+
+// Reply is a step of a repair, or else the last word.
+type Reply struct {
+	Step     string              `json:"step,omitempty"`
+	Error    string              `json:"error,omitempty"`
+	Status   status.Status       `json:"status,omitzero"`
+	History  []status.Transition `json:"history,omitempty"`
+	Settings []config.Setting    `json:"settings,omitempty"`
+	Outcome  recovery.Outcome    `json:"outcome,omitzero"`
+}
+
+// Socket is the path of the socket in a runtime folder.
+func Socket(runtimeDir string) string { return filepath.Join(runtimeDir, "control.sock") }
+
+// ErrNoAgent says that nothing answers on the socket.
+var ErrNoAgent = errors.New("the agent does not answer; see `systemctl status fabricwarden`")
+
+// Call sends a request and waits for the last reply. The steps before it go to show, which may be nil.
+func Call(ctx context.Context, runtimeDir string, req Request, show func(step string)) (Reply, error) {
+	conn, err := (&net.Dialer{}).DialContext(ctx, "unix", Socket(runtimeDir))
+	if err != nil {
+		return Reply{}, fmt.Errorf("%w (%w)", ErrNoAgent, errors.Unwrap(err))
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	err = json.NewEncoder(conn).Encode(req)
+	for replies := json.NewDecoder(conn); err == nil; {
+		var reply Reply
+		switch err = replies.Decode(&reply); {
+		case err != nil:
+		case reply.Error != "":
+			return reply, errors.New(reply.Error)
+		case reply.Step == "":
+			return reply, nil
+		case show != nil:
+			show(reply.Step)
+		}
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return Reply{}, fmt.Errorf("%w (%w)", ErrNoAgent, err)
+}

@@ -1,0 +1,196 @@
+// Package health turns observations into findings and verdicts. It is pure: it reads no clock, does no I/O,
+// and knows conditions only as the data that plugins declare.
+package health
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// firstRunHistory is the age past which events latch nothing on the agent's very first run.
+const firstRunHistory = time.Hour
+
+// Moment is one instant on both clocks. Decisions use Up; Wall is for people and for what outlasts a boot.
+type Moment struct {
+	Up   check.Uptime
+	Wall time.Time
+}
+
+func (m Moment) wallAt(u check.Uptime) time.Time {
+	return m.Wall.Add(u.Sub(m.Up)).UTC().Truncate(time.Millisecond)
+}
+
+// Settings are the parts of the configuration that judge observations.
+type Settings struct {
+	BootGrace, Settle, Stuck time.Duration
+	// MinConfidence is the confidence below which a prediction is ignored.
+	MinConfidence float64
+	Tuning        map[check.Code]Tuning
+}
+
+// Tuning is an operator's change to one condition. Its zero value changes nothing.
+type Tuning struct {
+	Disabled bool
+	Severity check.Severity
+	Hold     *time.Duration
+	Count    int
+	Window   time.Duration
+}
+
+// State is what must outlast the agent.
+type State struct {
+	GraceFrom check.Uptime `json:"grace_from"`
+	GraceOver bool         `json:"grace_over"`
+	// Watermark and Cleared are the moments up to which events latch nothing: of any code, and of one.
+	Watermark check.Uptime                `json:"watermark"`
+	Cleared   map[check.Code]check.Uptime `json:"cleared,omitempty"`
+	LastReset check.Uptime                `json:"last_reset"`
+	// CountFrom is the end of the latest grace or repair. No hold or repeat counts what came before it.
+	CountFrom check.Uptime   `json:"count_from"`
+	Records   []Record       `json:"findings,omitempty"`
+	Offences  []Offence      `json:"offences,omitempty"`
+	Devices   []check.Device `json:"devices,omitempty"`
+}
+
+// FirstState is the state of an agent that has never run.
+func FirstState(now check.Uptime) State {
+	return State{Watermark: max(0, now.Add(-firstRunHistory))}
+}
+
+// Engine holds the health of one node.
+type Engine struct {
+	settings Settings
+	state    State
+	checks   []*sight
+	tracks   map[status.Key]*track
+	paused   bool
+	frozen   bool
+	notices  []status.Transition
+}
+
+// New resumes from saved state.
+func New(saved State) *Engine {
+	e := &Engine{state: saved, tracks: map[status.Key]*track{}}
+	for _, record := range saved.Records {
+		e.tracks[record.Key] = &track{Record: record, seen: record.Held}
+	}
+	e.state.Records = nil
+	return e
+}
+
+// State returns a copy of what is to be saved.
+func (e *Engine) State() State {
+	saved := e.state
+	for _, t := range e.sorted() {
+		if t.Reported || t.confirmed() || len(t.Events) > 0 {
+			saved.Records = append(saved.Records, t.Record)
+		}
+	}
+	return saved
+}
+
+// LastReset is when the GPUs were last known to start afresh.
+func (e *Engine) LastReset() check.Uptime { return e.state.LastReset }
+
+// Devices is the inventory of GPUs.
+func (e *Engine) Devices() []check.Device { return e.state.Devices }
+
+// Configure sets the settings and the checks, and ends the findings that they no longer allow.
+func (e *Engine) Configure(settings Settings, names []string) {
+	checks := make([]*sight, len(names))
+	for i, name := range names {
+		if checks[i] = e.check(name); checks[i] == nil {
+			checks[i] = &sight{name: name}
+		}
+	}
+	e.settings, e.checks = settings, checks
+	for _, t := range e.tracks {
+		if e.check(t.Check) == nil || settings.Tuning[t.Code].Disabled {
+			t.end("it is disabled in the configuration")
+		}
+	}
+}
+
+// Rebooted forgets the previous boot, except for the latches that have earned a longer life.
+func (e *Engine) Rebooted() {
+	e.state = State{Offences: e.state.Offences, Devices: e.state.Devices}
+	for _, t := range e.tracks {
+		if t.Sticky {
+			t.Held, t.seen, t.LatchedAt = false, false, 1
+		} else {
+			t.end("the node rebooted")
+		}
+	}
+}
+
+// Pause makes every check unknown. Findings stand.
+func (e *Engine) Pause() {
+	e.paused = true
+	for _, t := range e.tracks {
+		t.loseSight()
+	}
+}
+
+// Resume ends a pause with a new grace.
+func (e *Engine) Resume(now check.Uptime) {
+	e.paused = false
+	e.startGrace(now)
+	for _, c := range e.checks {
+		c.forget()
+	}
+}
+
+// Freeze stops every clock and report while a repair disturbs the node, and starts them again afterwards.
+func (e *Engine) Freeze(frozen bool, now check.Uptime) {
+	if e.frozen && !frozen {
+		e.state.CountFrom = now
+		for _, t := range e.tracks {
+			t.Held = t.Held && t.seen
+		}
+	}
+	e.frozen = frozen
+}
+
+// InGrace reports whether the node is still being given time to come up.
+func (e *Engine) InGrace() bool { return !e.state.GraceOver }
+
+func (e *Engine) startGrace(from check.Uptime) {
+	e.state.GraceFrom, e.state.GraceOver = from, false
+}
+
+func (e *Engine) graceEnd() check.Uptime { return e.state.GraceFrom.Add(e.settings.BootGrace) }
+
+func (e *Engine) expireGrace(now check.Uptime) {
+	if e.InGrace() && now >= e.graceEnd() {
+		e.state.GraceOver, e.state.CountFrom = true, max(e.state.CountFrom, e.graceEnd())
+	}
+}
+
+// endGraceEarly ends grace once every check has seen the node fit for jobs.
+func (e *Engine) endGraceEarly(now check.Uptime) {
+	unfit := func(c *sight) bool { return c.freshAsOf < e.state.GraceFrom || !e.verdict(c).Usable() }
+	if e.InGrace() && !slices.ContainsFunc(e.checks, unfit) {
+		e.state.GraceOver, e.state.CountFrom = true, now
+	}
+}
+
+// Deadline is the first moment past after at which a look by that check could confirm or clear something.
+func (e *Engine) Deadline(name string, after check.Uptime) (check.Uptime, bool) {
+	var moments []check.Uptime
+	if e.InGrace() {
+		moments = append(moments, e.graceEnd())
+	}
+	for _, t := range e.tracks {
+		if t.Check == name {
+			moments = append(moments, t.deadlines()...)
+		}
+	}
+	moments = slices.DeleteFunc(moments, func(m check.Uptime) bool { return m <= after })
+	if len(moments) == 0 || e.paused {
+		return 0, false
+	}
+	return slices.Min(moments), true
+}

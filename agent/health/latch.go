@@ -1,0 +1,119 @@
+package health
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// offenceMemory is how soon a fatal latch must return on a device for that device to count as flaky.
+const offenceMemory = 7 * 24 * time.Hour
+
+const stickyNextStep = "This came back on the same GPU within a week, so neither a reset nor a reboot ends it. " +
+	"Have the GPU checked (`fabricwarden report` collects what a vendor needs), then run `fabricwarden clear`."
+
+// Offence records that a fatal latch was set on a device.
+type Offence struct {
+	Code check.Code `json:"code"`
+	UUID string     `json:"uuid"`
+	At   time.Time  `json:"at"`
+}
+
+// Latch sets a latch that no plugin could see, because the agent itself caused the condition.
+// The check that declares the code must have been described.
+func (e *Engine) Latch(o check.Observation, now Moment) {
+	o.Rule = check.Latch()
+	for _, c := range e.checks {
+		e.see(c, o, now.Up, now, nil)
+	}
+}
+
+func (e *Engine) latch(t *track, at check.Uptime, wall time.Time) {
+	isNew := t.LatchedAt == 0
+	t.LatchedAt = max(t.LatchedAt, at)
+	if !isNew || !t.fatal() || t.Device.UUID == "" {
+		return
+	}
+	e.forgetOffences(func(o Offence) bool { return wall.Sub(o.At) > offenceMemory })
+	same := func(o Offence) bool { return o.Code == t.Code && o.UUID == t.Device.UUID }
+	if slices.ContainsFunc(e.state.Offences, same) {
+		t.Sticky, t.Remedy, t.NextStep = true, check.Operator, stickyNextStep
+	}
+	e.forgetOffences(same)
+	e.state.Offences = append(e.state.Offences, Offence{t.Code, t.Device.UUID, wall.UTC()})
+}
+
+func (e *Engine) forgetOffences(forget func(Offence) bool) {
+	e.state.Offences = slices.DeleteFunc(slices.Clone(e.state.Offences), forget)
+}
+
+// DevicesReset moves the watermark to a moment at which all GPUs started afresh.
+func (e *Engine) DevicesReset(at check.Uptime, why string) {
+	e.state.LastReset, e.state.Watermark = at, max(e.state.Watermark, at)
+	for _, t := range e.tracks {
+		if t.LatchedAt > 0 && t.LatchedAt <= at && !t.Sticky {
+			t.LatchedAt, t.endedBy = 0, why
+		}
+	}
+}
+
+// Clear forgets the events of one code, or of all if code is empty. What is still seen stays.
+func (e *Engine) Clear(code check.Code, now check.Uptime) {
+	if code == "" {
+		e.state.Watermark, e.state.Cleared = now, nil
+	} else {
+		cleared := map[check.Code]check.Uptime{}
+		maps.Copy(cleared, e.state.Cleared)
+		cleared[code] = now
+		e.state.Cleared = cleared
+	}
+	e.forgetOffences(func(o Offence) bool { return code == "" || o.Code == code })
+	for _, t := range e.tracks {
+		if (code == "" || t.Code == code) && (t.LatchedAt > 0 || len(t.Events) > 0) {
+			t.LatchedAt, t.Sticky, t.Events, t.endedBy = 0, false, nil, "an operator cleared it"
+		}
+	}
+}
+
+// ForgetDevices drops the inventory, so that it is learned again.
+func (e *Engine) ForgetDevices() { e.state.Devices = nil }
+
+func (e *Engine) device(gpu check.Entity) check.Device {
+	if i := slices.IndexFunc(e.state.Devices, func(d check.Device) bool { return d.Entity == gpu }); i >= 0 {
+		return e.state.Devices[i]
+	}
+	return check.Device{}
+}
+
+// takeInventory saves the devices, and lets a GPU that took another's place start clean.
+func (e *Engine) takeInventory(devices []check.Device) {
+	if len(devices) == 0 {
+		return
+	}
+	for _, old := range e.state.Devices {
+		i := slices.IndexFunc(devices, func(d check.Device) bool { return d.Address == old.Address })
+		moved := slices.ContainsFunc(devices, func(d check.Device) bool { return d.UUID == old.UUID })
+		if i < 0 || moved || old.UUID == "" || devices[i].UUID == "" {
+			continue
+		}
+		e.notices = append(e.notices, status.Transition{
+			Event:   status.Action,
+			Message: fmt.Sprintf("%s at %s was swapped: %s replaces %s and starts clean.", old.Entity, old.Address, devices[i].UUID, old.UUID),
+		})
+		for _, t := range e.tracks {
+			if t.Device.UUID == old.UUID && (t.Sticky || t.LatchedAt == 0) {
+				t.end("the GPU was swapped")
+			}
+		}
+	}
+	e.state.Devices = devices
+	for _, t := range e.tracks {
+		if gpus := t.Entity.GPUs(); len(gpus) == 1 && !t.Sticky && t.active() {
+			t.Device = e.device(gpus[0])
+		}
+	}
+}

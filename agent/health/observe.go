@@ -1,0 +1,218 @@
+package health
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// sight is what one check can see.
+type sight struct {
+	name          string
+	conditions    []check.Condition
+	notApplicable bool
+	// answered is set by the first look, even one that failed or left something waiting.
+	answered bool
+	// complete is set by the first look that left nothing waiting.
+	complete bool
+	// blind is why the latest look failed in whole or in part.
+	blind string
+	// freshAsOf is the age of the oldest fact in the latest look that left nothing waiting.
+	freshAsOf check.Uptime
+}
+
+func (c *sight) forget() { *c = sight{name: c.name, conditions: c.conditions} }
+
+func (e *Engine) check(name string) *sight {
+	if i := slices.IndexFunc(e.checks, func(c *sight) bool { return c.name == name }); i >= 0 {
+		return e.checks[i]
+	}
+	return nil
+}
+
+// Describe records the conditions of a check.
+func (e *Engine) Describe(name string, conditions []check.Condition) {
+	e.check(name).conditions = conditions
+}
+
+// Codes lists the codes that the checks have declared.
+func (e *Engine) Codes() []check.Code {
+	var codes []check.Code
+	for _, c := range e.checks {
+		for _, condition := range c.conditions {
+			codes = append(codes, condition.Code)
+		}
+	}
+	return codes
+}
+
+// Fail records that a check could not look. It raises nothing and clears nothing.
+func (e *Engine) Fail(name, reason string, now check.Uptime) {
+	c := e.check(name)
+	c.answered, c.complete, c.blind, c.freshAsOf = true, true, reason, now
+	for _, t := range e.tracks {
+		if t.Check == name {
+			t.loseSight()
+		}
+	}
+}
+
+// Observe takes in a valid report from a look that began at began. It returns whether the look saw
+// other conditions than the one before.
+func (e *Engine) Observe(name string, began check.Uptime, report check.Report, now Moment) bool {
+	c, before := e.check(name), e.activeKeys(name)
+	asOf := min(cmp.Or(report.AsOf, began), began)
+	if report.DriverLoaded > e.state.LastReset {
+		e.DevicesReset(report.DriverLoaded, "the driver was loaded again")
+		e.startGrace(max(report.DriverLoaded, e.state.GraceFrom))
+	}
+	e.takeInventory(report.Devices)
+	e.expireGrace(now.Up)
+	c.take(report, asOf)
+
+	seen := map[status.Key]bool{}
+	for _, o := range report.Observations {
+		e.see(c, o, began, now, seen)
+	}
+	for key, t := range e.tracks {
+		if key.Check == name && !seen[key] {
+			e.miss(t, report.Gaps, began)
+		}
+	}
+	e.runClocks(now.Up)
+	for key := range seen {
+		if t := e.tracks[key]; !t.clock.stopped && asOf >= t.clock.due() {
+			t.Held = true
+		}
+	}
+	return !slices.Equal(before, e.activeKeys(name))
+}
+
+func (c *sight) take(report check.Report, asOf check.Uptime) {
+	c.answered = true
+	waiting, blind := false, ""
+	for _, gap := range report.Gaps {
+		if gap.Waiting {
+			waiting = true
+		} else {
+			blind = cmp.Or(blind, gap.Reason, "no reason given")
+		}
+	}
+	if waiting {
+		c.blind = cmp.Or(blind, c.blind)
+		return
+	}
+	c.complete, c.blind, c.freshAsOf, c.notApplicable = true, blind, asOf, report.NotApplicable
+}
+
+// miss handles a condition that a look did not report under a hold.
+func (e *Engine) miss(t *track, gaps []check.Gap, began check.Uptime) {
+	i := slices.IndexFunc(gaps, func(g check.Gap) bool { return slices.Contains(g.Codes, t.Code) })
+	switch {
+	case i < 0:
+		t.seen, t.Held = false, t.Held && e.frozen
+		t.expireEvents(began)
+	case !gaps[i].Waiting:
+		t.loseSight()
+	}
+}
+
+// see applies one observation, and notes in holds the conditions that are seen under a hold.
+func (e *Engine) see(c *sight, o check.Observation, began check.Uptime, now Moment, holds map[status.Key]bool) {
+	tuning := e.settings.Tuning[o.Code]
+	i := slices.IndexFunc(c.conditions, func(known check.Condition) bool { return known.Code == o.Code })
+	if i < 0 || tuning.Disabled || (o.Confidence > 0 && o.Confidence < e.settings.MinConfidence) {
+		return
+	}
+	key := status.Key{Check: c.name, Code: o.Code, Entity: cmp.Or(o.Entity, check.Node)}
+	rule, at := cmp.Or(o.Rule, c.conditions[i].Rule), min(cmp.Or(o.At, began), now.Up)
+	if holds[key] && rule.Kind == check.KindHold || e.isHistory(key, rule, at) {
+		return
+	}
+	t := e.tracks[key]
+	if t == nil {
+		t = &track{Record: Record{Finding: status.Finding{Key: key}}}
+		e.tracks[key] = t
+	}
+	if !t.active() {
+		t.Since, t.endedBy = now.wallAt(at), ""
+	}
+	// The first event is the best evidence, and a storm of others should not rewrite it.
+	if t.LatchedAt == 0 {
+		e.describe(t, c.conditions[i], o)
+	}
+	t.Severity = cmp.Or(tuning.Severity, c.conditions[i].Severity)
+
+	switch rule.Kind {
+	case check.KindHold:
+		holds[key] = true
+		e.hold(t, rule, at)
+	case check.KindRepeat:
+		t.Count, t.Window = cmp.Or(tuning.Count, rule.Count), cmp.Or(tuning.Window, rule.Window)
+		if !slices.Contains(t.Events, at) {
+			events := slices.Sorted(slices.Values(append(slices.Clip(t.Events), at)))
+			t.Events = events[max(0, len(events)-t.Count):]
+		}
+	case check.KindLatch:
+		e.latch(t, at, now.Wall)
+	}
+}
+
+// isHistory reports whether an event is one that no longer counts, or never did.
+func (e *Engine) isHistory(key status.Key, rule check.Rule, at check.Uptime) bool {
+	switch rule.Kind {
+	case check.KindLatch:
+		return at <= max(e.state.Watermark, e.state.Cleared[key.Code])
+	case check.KindRepeat:
+		return e.frozen || e.InGrace() || at <= max(e.state.CountFrom, e.state.Watermark, e.state.Cleared[key.Code])
+	default:
+		return false
+	}
+}
+
+func (e *Engine) describe(t *track, c check.Condition, o check.Observation) {
+	t.Message, t.Evidence, t.Confidence = cmp.Or(o.Message, c.Meaning), append([]string{}, o.Evidence...), o.Confidence
+	t.Remedy, t.OnRequest = cmp.Or(o.Remedy, c.Remedy, check.Operator), c.OnRequest
+	t.NextStep, t.CausedBy = cmp.Or(o.NextStep, c.NextStep), c.CausedBy
+	if gpus := t.Entity.GPUs(); len(gpus) == 1 {
+		t.Device = e.device(gpus[0])
+	}
+}
+
+func (e *Engine) hold(t *track, rule check.Rule, since check.Uptime) {
+	t.skipGrace, t.clock.hold = rule.SkipGrace, e.holdOf(t.Code, rule.Hold)
+	if t.seen {
+		return
+	}
+	t.seen = true
+	t.clock = holdClock{hold: t.clock.hold, from: max(since, e.state.CountFrom), stopped: e.standsStill(t)}
+	if t.clock.hold == 0 {
+		t.clock.from = 0 // the look that saw it is fresh enough, however old its facts
+	}
+}
+
+func (e *Engine) holdOf(code check.Code, span check.Span) time.Duration {
+	if tuned := e.settings.Tuning[code].Hold; tuned != nil {
+		return *tuned
+	}
+	switch span.Timer {
+	case check.SettleTimer:
+		return e.settings.Settle
+	case check.StuckTimer:
+		return e.settings.Stuck
+	}
+	return span.Fixed
+}
+
+func (e *Engine) activeKeys(name string) []status.Key {
+	var keys []status.Key
+	for _, t := range e.sorted() {
+		if t.Check == name && t.active() {
+			keys = append(keys, t.Key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,85 @@
+package health
+
+import (
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Record is the saved part of what is known about one condition on one entity.
+// Sources with different rules may see the same condition, so each rule has its own fields.
+type Record struct {
+	status.Finding
+	CausedBy []check.Code `json:"caused_by,omitempty"`
+	// Reported says that the outputs were last told that the finding is raised.
+	Reported bool `json:"reported"`
+
+	Held bool `json:"held,omitempty"`
+
+	LatchedAt check.Uptime `json:"latched_at,omitempty"`
+	// Sticky marks a latch that only `clear` ends.
+	Sticky bool `json:"sticky,omitempty"`
+
+	Events []check.Uptime `json:"events,omitempty"`
+	Count  int            `json:"count,omitempty"`
+	Window time.Duration  `json:"window,omitempty"`
+}
+
+type track struct {
+	Record
+	// seen says that the latest look saw the condition under a hold.
+	seen      bool
+	skipGrace bool
+	clock     holdClock
+	// endedBy is why the finding ended, if not simply because it is no longer seen.
+	endedBy string
+}
+
+func (t *track) repeated() bool  { return t.Count > 0 && len(t.Events) >= t.Count }
+func (t *track) confirmed() bool { return t.Held || t.LatchedAt > 0 || t.repeated() }
+func (t *track) active() bool    { return t.seen || t.confirmed() }
+func (t *track) fatal() bool     { return t.Severity == check.Fatal }
+
+func (t *track) end(why string) {
+	t.Held, t.seen, t.LatchedAt, t.Sticky, t.Events, t.endedBy = false, false, 0, false, nil, why
+}
+
+// loseSight lets a confirmed hold stand and makes any other start over.
+func (t *track) loseSight() { t.seen = t.Held }
+
+func (t *track) expireEvents(now check.Uptime) {
+	t.Events = slices.DeleteFunc(slices.Clone(t.Events), func(at check.Uptime) bool { return now.Sub(at) >= t.Window })
+}
+
+func (t *track) deadlines() []check.Uptime {
+	var moments []check.Uptime
+	if t.seen && !t.Held && !t.clock.stopped {
+		moments = append(moments, t.clock.due())
+	}
+	if t.repeated() {
+		moments = append(moments, t.Events[len(t.Events)-t.Count].Add(t.Window))
+	}
+	return moments
+}
+
+// holdClock measures for how long a condition has been seen, and can stand still.
+type holdClock struct {
+	hold    time.Duration
+	elapsed time.Duration // before from
+	from    check.Uptime
+	stopped bool
+}
+
+func (c *holdClock) due() check.Uptime { return c.from.Add(max(0, c.hold-c.elapsed)) }
+
+func (c *holdClock) run(running bool, now check.Uptime) {
+	switch {
+	case running && c.stopped:
+		c.from = now
+	case !running && !c.stopped:
+		c.elapsed += now.Sub(c.from)
+	}
+	c.stopped = !running
+}

@@ -1,0 +1,226 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/supervisor"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// When one check sees a change the others look too, since faults come in chains. They wait followUpDelay,
+// which leaves the processors to the report, and do so at most once in followUpGap.
+const (
+	followUpDelay = 100 * time.Millisecond
+	followUpGap   = time.Second
+)
+
+// schedule is when the checks look.
+type schedule struct {
+	lastPoll, nextPoll check.Uptime
+	// validFrom is when the agent last changed what plugins are told. A look from before it is taken again.
+	validFrom check.Uptime
+	// reloaded is a configuration that is yet to be applied.
+	reloaded *config.Config
+}
+
+// plugin is the loop's side of one check.
+type plugin struct {
+	agent  *Agent
+	spec   supervisor.Spec
+	runner *supervisor.Runner
+	stop   context.CancelFunc
+
+	up, busy, due bool
+	// down is why the plugin is not running, once it has failed.
+	down error
+	// wanted is the age limit for the next look. The one that is asked for stays while an answer is on its
+	// way, or a read slower than the poll would never be fresh enough.
+	wanted, asked, waitingSince check.Uptime
+
+	latest      check.Report
+	lastSuccess time.Time
+	took        time.Duration
+	restarts    int
+}
+
+// configure applies a configuration, and restarts only the plugins that it changes.
+func (a *Agent) configure(ctx context.Context, c *config.Config) {
+	a.Config, a.reloaded, a.nextPoll = c, nil, 0
+	old := a.plugins
+	a.plugins = nil
+	var names []string
+	for _, spec := range a.Plugins(c) {
+		names = append(names, spec.Name)
+		i := slices.IndexFunc(old, func(p *plugin) bool {
+			return p.spec.Name == spec.Name && p.spec.Identity == spec.Identity && p.spec.Timeout == spec.Timeout
+		})
+		if i >= 0 {
+			a.plugins, old = append(a.plugins, old[i]), slices.Delete(old, i, i+1)
+			continue
+		}
+		p := &plugin{agent: a, spec: spec}
+		p.runner = supervisor.NewRunner(spec, a.Node.Clock, p)
+		var running context.Context
+		running, p.stop = context.WithCancel(ctx)
+		a.running.Go(func() { p.runner.Run(running) })
+		a.plugins = append(a.plugins, p)
+	}
+	for _, p := range old {
+		p.stop()
+	}
+	a.health.Configure(c.Health(), names)
+	r := c.Recovery
+	a.recovery.Configure(recovery.Settings{
+		Allow: r.Allow, MaxAttempts: r.MaxAttempts, Window: r.Window, Backoff: r.Backoff, VerifyTimeout: r.VerifyTimeout, Rejudge: c.Interval,
+	})
+}
+
+// lookAgain makes every check look, and forgets the looks that are under way.
+func (a *Agent) lookAgain() { a.validFrom, a.nextPoll = a.Node.Clock.Now(), 0 }
+
+// askForLooks starts the looks that are due, and returns when the next one will be.
+func (a *Agent) askForLooks(now check.Uptime) check.Uptime {
+	poll := now >= a.nextPoll
+	if poll {
+		a.lastPoll, a.nextPoll = now, now.Add(a.Config.Interval)
+		a.overdue = a.overdue || !a.settled() || a.State.Paused
+	}
+	next := a.nextPoll
+	if a.State.Paused {
+		return next
+	}
+	for _, p := range a.plugins {
+		if deadline, ok := a.health.Deadline(p.spec.Name, p.wanted); poll || (ok && deadline <= now) {
+			p.wanted, p.due = now, true
+		}
+		if deadline, ok := a.health.Deadline(p.spec.Name, p.wanted); ok {
+			next = min(next, deadline)
+		}
+		switch {
+		case p.due && p.down != nil:
+			p.due, next = false, now
+			a.health.Fail(p.spec.Name, p.down.Error(), now)
+		case p.due && p.up && !p.busy:
+			p.look()
+		}
+	}
+	return next
+}
+
+// settled reports whether no look is under way or about to be.
+func (a *Agent) settled() bool {
+	return a.State.Paused || !slices.ContainsFunc(a.plugins, func(p *plugin) bool {
+		return p.down == nil && (p.busy || p.due || p.waitingSince > 0)
+	})
+}
+
+func (p *plugin) look() {
+	a := p.agent
+	if p.due, p.busy = false, true; p.waitingSince == 0 {
+		p.asked = p.wanted
+	}
+	p.runner.Look(check.Request{
+		Now: a.Node.Clock.Now(), NotBefore: p.asked, LastReset: a.health.LastReset(), Devices: a.health.Devices(),
+		Memory: a.State.Memory[p.spec.Name], Learned: a.State.Learned[p.spec.Name],
+	})
+}
+
+// post drops what a plugin says after a reload has replaced it.
+func (p *plugin) post(event func()) {
+	p.agent.post(func() {
+		if slices.Contains(p.agent.plugins, p) {
+			event()
+		}
+	})
+}
+
+func (p *plugin) Up(conditions []check.Condition) {
+	p.post(func() {
+		if p.down != nil {
+			p.wanted = p.agent.Node.Clock.Now()
+			p.restarts++
+		}
+		p.up, p.down, p.due = true, nil, true
+		p.agent.health.Describe(p.spec.Name, conditions)
+	})
+}
+
+func (p *plugin) Down(reason error) {
+	p.post(func() {
+		if p.down == nil || p.down.Error() != reason.Error() {
+			p.agent.Log.Warn("A plugin is down, and will be started again.", "check", p.spec.Name, "reason", reason)
+		}
+		p.up, p.down, p.busy, p.due, p.waitingSince = false, reason, false, false, 0
+		p.agent.health.Fail(p.spec.Name, reason.Error(), p.agent.Node.Clock.Now())
+	})
+}
+
+func (p *plugin) Woken() { p.post(func() { p.due = true }) }
+
+func (p *plugin) Looked(req check.Request, report check.Report, err error) {
+	p.post(func() {
+		a, now := p.agent, p.agent.now()
+		p.busy, p.took = false, now.Up.Sub(req.Now)
+		switch {
+		case a.State.Paused || req.Now < a.validFrom:
+			p.due = true
+		case err != nil:
+			p.waitingSince = 0
+			a.health.Fail(p.spec.Name, err.Error(), now.Up)
+		default:
+			p.noteWaiting(report, now.Up)
+			p.take(report, now.Wall)
+			if a.health.Observe(p.spec.Name, req.Now, report, now) {
+				a.nextPoll = min(a.nextPoll, max(now.Up.Add(followUpDelay), a.lastPoll.Add(followUpGap)))
+				a.recovery.Nudge()
+			}
+		}
+		p.due = p.due || (p.waitingSince == 0 && p.asked < p.wanted)
+	})
+}
+
+// noteWaiting turns a wait that outlasts any read into a failure, so that no check stays green by waiting.
+func (p *plugin) noteWaiting(report check.Report, now check.Uptime) {
+	switch {
+	case !slices.ContainsFunc(report.Gaps, func(g check.Gap) bool { return g.Waiting }):
+		p.waitingSince = 0
+	case p.waitingSince == 0:
+		p.waitingSince = now
+	case now.Sub(p.waitingSince) > p.agent.Config.NVMLTimeout+p.spec.Timeout:
+		p.waitingSince = 0
+		for i, gap := range report.Gaps {
+			if gap.Waiting {
+				report.Gaps[i] = check.Gap{Codes: gap.Codes, Reason: "it has waited too long for an answer"}
+			}
+		}
+	}
+}
+
+func (p *plugin) take(report check.Report, wall time.Time) {
+	if len(report.Gaps) == 0 {
+		p.lastSuccess = wall.UTC()
+	}
+	if p.waitingSince > 0 && p.latest.Metrics != nil {
+		report.Metrics = p.latest.Metrics
+	}
+	p.latest = check.Report{Metrics: report.Metrics, Info: report.Info, Vetoes: report.Vetoes, Units: report.Units}
+	s := &p.agent.State
+	s.Memory, s.Learned = with(s.Memory, p.spec.Name, report.Memory), with(s.Learned, p.spec.Name, report.Learned)
+}
+
+// with copies the map if it must change, since the saver may be reading it.
+func with(saved map[string][]byte, name string, value []byte) map[string][]byte {
+	if bytes.Equal(saved[name], value) {
+		return saved
+	}
+	changed := map[string][]byte{}
+	maps.Copy(changed, saved)
+	changed[name] = value
+	return changed
+}

@@ -1,0 +1,48 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/health"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// Once takes one look with the real loop, which is given nothing to act, save or report with. From the saved
+// state it takes what cannot be seen again: latches, learned counts, a pause, and the failed state.
+func Once(ctx context.Context, o Options) (status.Status, error) {
+	c := *o.Config
+	c.Recovery.Allow = nil
+	o.Config, o.Outputs, o.Log, o.Save = &c, nil, slog.New(slog.DiscardHandler), func(store.State) error { return nil }
+	o.Node.GPUs = withoutReservations{o.Node.GPUs}
+	if o.State.Recovery.Attempt = nil; o.State.Recovery.Phase == status.Recovering {
+		o.State.Recovery.Phase = status.Degraded
+	}
+	o.State.Health.Records = slices.DeleteFunc(o.State.Health.Records, func(r health.Record) bool {
+		return r.LatchedAt == 0 && len(r.Events) == 0 && !o.State.Paused
+	})
+
+	a := New(o)
+	running, stop := context.WithCancel(ctx)
+	var loop sync.WaitGroup
+	defer loop.Wait()
+	defer stop()
+	loop.Go(func() { a.Run(running) })
+
+	const startAndLook = 30 * time.Second
+	waiting, cancel := context.WithTimeout(ctx, c.NVMLTimeout+startAndLook)
+	defer cancel()
+	s, _ := a.Await(waiting, func(s Snapshot) bool { return s.Settled }) // what has not answered by then reads unknown
+	return s.Status, ctx.Err()
+}
+
+// withoutReservations leaves the agent's reservations of the GPUs as they are.
+type withoutReservations struct{ gpu.Access }
+
+func (withoutReservations) Reserve(gpu.Holder) error  { return nil }
+func (withoutReservations) Release(gpu.Purpose) error { return nil }

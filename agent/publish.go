@@ -1,0 +1,188 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// HistoryLength is how many transitions are kept.
+const HistoryLength = 200
+
+// outbox is what has yet to reach the outputs and the disk.
+type outbox struct {
+	unsent []status.Transition
+	// overdue asks for a report even though looks are under way, so that the textfile never goes stale.
+	overdue bool
+	pushed  status.Status
+	saved   store.State
+	// journaled is set by the output of record, which may still be at work when the loop has ended.
+	journaled atomic.Uint64
+	// problems holds the agent's own troubles, by what they concern.
+	problems map[string]string
+}
+
+// startOutputs returns a channel that is closed once every output has returned.
+func (a *Agent) startOutputs(ctx context.Context) <-chan struct{} {
+	a.journaled.Store(a.State.Journaled)
+	go a.saver.Run(ctx, a.troubleWith("cannot save the state"))
+	var outputs sync.WaitGroup
+	for _, output := range append(slices.Clip(a.Outputs), pauseReservation(a.Node)) {
+		q, trouble := report.NewQueue(output), a.troubleWith("cannot write "+output.Name)
+		a.queues = append(a.queues, q)
+		outputs.Go(func() {
+			q.Run(ctx, func(u report.Update, err error) {
+				trouble(err)
+				if err == nil && output.Record && u.Transition != nil {
+					a.journaled.Store(u.Transition.Seq)
+					a.post(func() {})
+				}
+			})
+		})
+	}
+	drained := make(chan struct{})
+	go func() {
+		outputs.Wait()
+		close(drained)
+	}()
+	return drained
+}
+
+// troubleWith returns a function through which one goroutine tells the loop that it has begun or ceased to fail.
+func (a *Agent) troubleWith(what string) func(error) {
+	var last string
+	return func(err error) {
+		var problem string
+		if err != nil {
+			problem = text.Line(fmt.Sprintf("%s: %v", what, err))
+		}
+		if problem != last {
+			last = problem
+			a.post(func() { a.setProblem(what, problem) })
+		}
+	}
+}
+
+func (a *Agent) setProblem(what, problem string) {
+	if problem == "" {
+		delete(a.problems, what)
+		return
+	}
+	a.problems[what] = problem
+	a.Log.Warn(problem)
+}
+
+// emit numbers and records transitions.
+func (a *Agent) emit(transitions ...status.Transition) {
+	s := &a.State
+	for _, t := range transitions {
+		s.Seq++
+		t = t.Stamp(s.Installation, s.Seq, a.Node.Clock.Wall().UTC().Truncate(time.Millisecond))
+		t.Message = text.Line(t.Message)
+		s.History = append(slices.Clip(s.History[max(0, len(s.History)+1-HistoryLength):]), t)
+		s.Totals, a.unsent = s.Totals.With(t), append(a.unsent, t)
+	}
+}
+
+func (a *Agent) publish(w recovery.World) {
+	s := a.status(w)
+	a.noteVerdict(s, w)
+	settled, previous := a.settled(), a.published.Load()
+	// The looks of one poll are reported together, unless something has changed.
+	if len(a.unsent) > 0 || a.overdue || s.Headline() != a.pushed.Headline() || (settled && !sameReport(s, a.pushed)) {
+		for _, q := range a.queues {
+			if q.Record && previous.Config == nil {
+				q.Push(s, a.Config, a.unrecorded())
+			} else {
+				q.Push(s, a.Config, a.unsent)
+			}
+		}
+		a.unsent, a.overdue, a.pushed = nil, false, s
+	}
+	if !reflect.DeepEqual(a.toSave(), a.saved) {
+		a.save()
+	}
+	a.published.Store(&Snapshot{
+		Status: s, History: a.State.History, Config: a.Config, Pausing: w.Paused, changed: make(chan struct{}),
+		Settled: settled && (a.State.Paused || a.nextPoll.Sub(a.lastPoll) >= a.Config.Interval),
+	})
+	close(previous.changed)
+}
+
+func sameReport(a, b status.Status) bool {
+	a.Observed = b.Observed
+	return reflect.DeepEqual(a, b)
+}
+
+// unrecorded returns the transitions that an earlier agent saved and did not live to log, and any since.
+func (a *Agent) unrecorded() []status.Transition {
+	return slices.DeleteFunc(slices.Clone(a.State.History), func(t status.Transition) bool { return t.Seq <= a.State.Journaled })
+}
+
+// noteVerdict does not count the moments before the first looks as a change, nor a good start as news.
+func (a *Agent) noteVerdict(s status.Status, w recovery.World) {
+	from := a.State.Verdict
+	if s.Verdict == from || (s.Verdict == status.Unknown && w.Starting) {
+		return
+	}
+	a.State.Verdict = s.Verdict
+	if from == "" && !s.Verdict.WorseThan(status.Healthy) {
+		return
+	}
+	message := fmt.Sprintf("The node is %s.", s.Verdict)
+	if i := slices.IndexFunc(s.Checks, func(c status.Check) bool { return c.Reason != "" }); i >= 0 && s.Verdict == status.Unknown {
+		message = fmt.Sprintf("The node is unknown: %s: %s.", s.Checks[i].Name, s.Checks[i].Reason)
+	}
+	a.emit(status.Transition{Event: status.VerdictChanged, From: string(cmp.Or(from, status.Unknown)), To: string(s.Verdict), Message: message})
+}
+
+func (a *Agent) status(w recovery.World) status.Status {
+	s := status.Status{
+		Verdict: w.Verdict, Observed: a.Node.Clock.Wall().UTC().Truncate(time.Millisecond), Paused: a.State.Paused, InGrace: w.InGrace,
+		Recovery: a.recovery.Status(w), Checks: w.Checks, Findings: w.Findings, Pending: w.Pending,
+		Problems: slices.Sorted(maps.Values(a.problems)), Node: map[string]string{}, Devices: w.Devices,
+		Totals: a.State.Totals, ReloadFailed: a.problems[reloadProblem] != "",
+	}
+	switch {
+	case s.Recovery.State == status.Failed:
+		s.Verdict = status.Unhealthy
+	case s.Recovery.State == status.Recovering && s.Recovery.Target == check.Node && s.Verdict.Usable():
+		s.Verdict = status.Pending // no job may start on GPUs that are about to be reset
+	}
+	if n := len(a.State.Pauses); a.State.Paused && n > 0 {
+		s.Pause = new(a.State.Pauses[n-1].Pause)
+	}
+	for i, p := range slices.Backward(a.plugins) {
+		c := &s.Checks[i]
+		c.LastSuccess, c.Duration, c.Restarts, c.Metrics = p.lastSuccess, p.took, p.restarts, p.latest.Metrics
+		maps.Copy(s.Node, p.latest.Info)
+	}
+	return s
+}
+
+// toSave leaves out the uptime, which would make every state a new one.
+func (a *Agent) toSave() store.State {
+	s := a.State
+	s.Health, s.Recovery, s.Journaled, s.Uptime = a.health.State(), a.recovery.State(), a.journaled.Load(), 0
+	return s
+}
+
+func (a *Agent) save() *store.Receipt {
+	a.saved = a.toSave()
+	s := a.saved
+	s.Uptime = a.Node.Clock.Now()
+	return a.saver.Save(s)
+}

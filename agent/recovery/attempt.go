@@ -1,0 +1,157 @@
+package recovery
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// verifyEvery is the gap between looks while a repaired node comes up. NVML sends no event when it has.
+const verifyEvery = time.Second
+
+func (m *Machine) begin(c Case, plan []Step, now check.Uptime) {
+	delete(m.refusals, c.budget())
+	m.spend(c, now)
+	m.state.Attempt = (&Attempt{Case: c, Steps: plan, Started: now}).clone()
+	m.lookFrom, m.verifyBy = 0, 0
+	why := fmt.Sprintf("attempt %d of %d", len(m.counted(c, now)), m.settings.MaxAttempts)
+	if c.Manual {
+		why = "at an operator's request"
+	}
+	if c.Trigger.Code != "" {
+		why = fmt.Sprintf("for %s, %s", c.Trigger.Code, why)
+	}
+	m.move(status.Recovering, fmt.Sprintf("%s on %s begins", c.Strategy, c.Target))
+	m.changes = append(m.changes, status.Transition{
+		Event: status.Action, Repair: c.repair(status.Started),
+		Message: fmt.Sprintf("%s on %s started %s.", c.Strategy, c.Target, why),
+	})
+}
+
+// carryOn runs the next step, or verifies.
+func (m *Machine) carryOn(w World) Action {
+	a := m.state.Attempt
+	step := a.current()
+	if step != nil && step.Progress == Begun && !step.Resumable {
+		m.Finished(errors.New("the agent was stopped"), w.Now)
+		return m.carryOn(w)
+	}
+	if step == nil || (step.Proof && step.Progress != Begun) {
+		if action, over := m.verify(w); !over {
+			return action
+		}
+		if step = a.current(); step == nil {
+			m.conclude(w.Now)
+			return Action{}
+		}
+	}
+	task := Task{Strategy: a.Strategy, Step: *step, Devices: w.Devices, Resumed: step.Progress == Begun}
+	task.Restoring = task.Resumed || step.If != "" ||
+		slices.ContainsFunc(a.Steps, func(s Step) bool { return s.ResetsDevices && s.Progress == Done })
+	step.Progress, m.busy, m.lookFrom = Begun, true, 0
+	return Action{Run: &task}
+}
+
+// Finished takes the result of the step that was last asked for.
+func (m *Machine) Finished(err error, now check.Uptime) {
+	a := m.state.Attempt
+	step := a.current()
+	m.busy, step.Progress = false, Done
+	if err == nil {
+		return
+	}
+	if step.Progress = Broke; errors.Is(err, ErrNotStarted) {
+		step.Progress = Skipped
+	}
+	a.fail(fmt.Sprintf("%s: %v", step.Text, err))
+	if errors.Is(err, ErrTimedOut) && !a.TimedOut {
+		// What is left to restore may wait for ever, so the attempt is over now as far as people are concerned.
+		a.TimedOut = true
+		m.report(status.TimedOut, now)
+		m.move(status.Failed, a.Failure)
+	}
+}
+
+// verify reports whether the attempt has been judged, and sets its Failure if it did not work.
+// A failed attempt waits for a fresh look too, so that nothing is cleared by what was seen halfway.
+func (m *Machine) verify(w World) (Action, bool) {
+	a := m.state.Attempt
+	if a.TimedOut {
+		return Action{}, true
+	}
+	m.verifyBy = cmp.Or(m.verifyBy, w.Now.Add(m.settings.VerifyTimeout))
+	action, fresh := m.freshLook(w, a.affects)
+	obstacle := "the checks have not looked again"
+	if fresh {
+		obstacle = a.obstacle(w)
+	}
+	switch again := m.lookFrom.Add(verifyEvery); {
+	case fresh && (obstacle == "" || a.Failure != ""):
+		return Action{}, true
+	case w.Now >= m.verifyBy && !action.Look:
+		a.fail(fmt.Sprintf("not verified within %s: %s", m.settings.VerifyTimeout, obstacle))
+		return Action{}, true
+	case fresh && w.Now >= again:
+		m.lookFrom, action = w.Now, Action{Look: true}
+	case fresh:
+		m.wakeBy(again)
+	}
+	m.wakeBy(m.verifyBy)
+	return action, false
+}
+
+// obstacle is what keeps a fresh look from confirming the repair.
+func (a *Attempt) obstacle(w World) string {
+	for _, f := range w.Seen {
+		if f.Key == a.Trigger || (f.Severity == check.Fatal && a.affects(f.Check)) {
+			return fmt.Sprintf("%s is seen on %s", f.Code, f.Entity)
+		}
+	}
+	for _, c := range w.Checks {
+		if c.Reason != "" && a.affects(c.Name) {
+			return fmt.Sprintf("the %s check cannot see: %s", c.Name, c.Reason)
+		}
+	}
+	return ""
+}
+
+// conclude ends the attempt. After a success the state stays recovering until Next sees what findings remain.
+func (m *Machine) conclude(now check.Uptime) {
+	a := m.state.Attempt
+	m.settle(a.Case, a.Failure == "", now)
+	switch {
+	case a.TimedOut:
+	case a.Failure == "":
+		m.report(status.Succeeded, now)
+	case a.Severity == check.Fatal && m.exhausted(a.Case, now):
+		m.report(status.Failure, now)
+		m.move(status.Failed, fmt.Sprintf("%s has used its %d attempts, and the last one failed: %s", a.Strategy, m.settings.MaxAttempts, a.Failure))
+	default:
+		m.report(status.Failure, now)
+		m.move(status.Degraded, "the attempt failed")
+	}
+	if m.state.Phase != status.Recovering {
+		m.lookFrom = 0
+	}
+	m.state.Attempt, m.verifyBy = nil, 0
+}
+
+func (m *Machine) report(outcome status.Outcome, now check.Uptime) {
+	a := m.state.Attempt
+	took := max(0, now.Sub(a.Started)).Round(100 * time.Millisecond)
+	message := fmt.Sprintf("%s on %s succeeded after %s, verified by a fresh look", a.Strategy, a.Target, took)
+	if outcome != status.Succeeded {
+		message = fmt.Sprintf("%s on %s failed after %s: %s", a.Strategy, a.Target, took, a.Failure)
+	}
+	repair := a.repair(outcome)
+	repair.Seconds = took.Seconds()
+	m.changes = append(m.changes, status.Transition{Event: status.Action, Repair: repair, Message: message + "."})
+	if a.Manual && m.request != nil {
+		m.answer(Outcome{Strategy: a.Strategy, Target: a.Target, Result: outcome, Message: message})
+	}
+}

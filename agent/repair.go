@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// maxProgress is how many steps can wait for a slow `repair` command to show them.
+const maxProgress = 64
+
+// repair is the loop's side of recovery.
+type repair struct {
+	wasInGrace bool
+	// task is a step that recovery has asked for and that has not been set off.
+	task *recovery.Task
+	// progress and outcome lead to the operator who asked for a repair, and are nil if none did.
+	progress chan string
+	outcome  chan recovery.Outcome
+	// stopWaiting ends the wait for the process that blocks a repair.
+	stopWaiting context.CancelFunc
+}
+
+// act sets off what recovery asks for. The result comes back through the inbox.
+func (a *Agent) act(ctx context.Context, action recovery.Action) {
+	if action.Run != nil {
+		a.task = action.Run
+	}
+	// Only its check can say what a latch means, and just after a restart of the agent it has yet to.
+	undescribed := func(p *plugin) bool { return !p.up && p.down == nil }
+	if task := a.task; task != nil && (task.Latch == "" || !slices.ContainsFunc(a.plugins, undescribed)) {
+		a.task = nil
+		a.runStep(ctx, *task)
+	}
+	switch {
+	case action.Look:
+		a.nextPoll = 0
+	case action.Judge != nil:
+		a.judge(ctx, *action.Judge)
+	}
+}
+
+func (a *Agent) env() strategy.Env {
+	c := a.Config
+	return strategy.Env{
+		Node: a.Node, Config: c.Recovery,
+		Prove: func(ctx context.Context) error { return a.Prove(ctx, c) },
+		SaveEvidence: func(ctx context.Context) {
+			if err := a.SaveEvidence(ctx, c, *a.published.Load()); err != nil {
+				a.Log.Warn("The evidence could not be saved. The repair goes on.", "error", err)
+			}
+		},
+	}
+}
+
+func (a *Agent) judge(ctx context.Context, c recovery.Case) {
+	env, receipt := a.env(), a.save()
+	if a.stopWaiting != nil && !c.Manual {
+		a.stopWaiting()
+	}
+	go func() {
+		plan := strategy.Judge(ctx, env, c, receipt.Wait(ctx))
+		a.postUnlessEnded(ctx, func() {
+			a.recovery.Judged(c, plan.Answers, plan.Steps, a.world(a.Node.Clock.Now()))
+			if plan.WaitFor != 0 && !c.Manual {
+				a.nudgeAfter(ctx, plan.WaitFor)
+			}
+		})
+	}()
+}
+
+// nudgeAfter has a refusal judged again the moment that a job ends.
+func (a *Agent) nudgeAfter(ctx context.Context, pid int) {
+	ctx, a.stopWaiting = context.WithCancel(ctx)
+	go func() {
+		if a.Node.Procs.AwaitExit(ctx, pid) {
+			a.post(a.recovery.Nudge)
+		}
+	}()
+}
+
+func (a *Agent) runStep(ctx context.Context, task recovery.Task) {
+	if task.Latch != "" {
+		a.health.Latch(check.Observation{Code: task.Latch, Entity: check.Entity(task.Args[0]), Message: task.LatchMessage}, a.now())
+	}
+	a.Log.Info(fmt.Sprintf("%s: %s.", task.Strategy, task.Text))
+	select {
+	case a.progress <- task.Text:
+	default:
+	}
+	env, receipt := a.env(), a.save()
+	go func() {
+		err := receipt.Wait(ctx)
+		if err != nil && !task.Restoring {
+			err = fmt.Errorf("%w, since the intent cannot be saved: %w", recovery.ErrNotStarted, err)
+		} else if ctx.Err() == nil {
+			err = strategy.Run(ctx, env, task)
+		}
+		a.postUnlessEnded(ctx, func() {
+			now := a.Node.Clock.Now()
+			if err == nil && task.ResetsDevices {
+				a.health.DevicesReset(now, "the GPUs were reset")
+				a.lookAgain()
+			}
+			a.recovery.Finished(err, now)
+		})
+	}()
+}
+
+// postUnlessEnded drops the result of work that the agent's own stop cut short. The next agent takes it up.
+func (a *Agent) postUnlessEnded(ctx context.Context, event func()) {
+	if ctx.Err() == nil {
+		a.post(event)
+	}
+}
+
+func (a *Agent) answer(outcomes []recovery.Outcome) {
+	for _, outcome := range outcomes {
+		a.outcome <- outcome
+		a.progress, a.outcome = nil, nil
+	}
+}
+
+// Repair runs a repair at an operator's request, and shows each step as it begins.
+// If ctx ends the repair goes on.
+func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
+	progress, outcome := make(chan string, maxProgress), make(chan recovery.Outcome, 1)
+	err := a.do(func() error {
+		err := a.recovery.Ask(r)
+		if err == nil {
+			a.progress, a.outcome = progress, outcome
+		}
+		return err
+	})
+	for err == nil {
+		select {
+		case step := <-progress:
+			show(step)
+		case result := <-outcome:
+			for len(progress) > 0 {
+				show(<-progress)
+			}
+			return result, a.do(func() error { return nil })
+		case <-a.stopped:
+			err = errStopped
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	return recovery.Outcome{}, err
+}

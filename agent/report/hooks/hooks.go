@@ -1,0 +1,50 @@
+// Package hooks runs the operator's commands on transitions, one at a time and in order.
+package hooks
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+)
+
+// Input is what a hook reads on stdin.
+type Input struct {
+	Transition status.Transition `json:"transition"`
+	Status     status.Status     `json:"status"`
+}
+
+// Output runs the hooks. One that fails or hangs is logged and is not run again for that transition.
+func Output(run command.Runner, log *slog.Logger) report.Output {
+	return report.Output{Name: "the hooks", Transitions: true, Send: func(ctx context.Context, u report.Update) error {
+		if u.Dropped > 0 {
+			log.Warn("The hooks fell behind, and missed some transitions.", "missed", u.Dropped)
+		}
+		if u.Transition == nil {
+			return nil
+		}
+		for _, argv := range selected(u.Config.Hooks, *u.Transition) {
+			stdin, _ := json.Marshal(Input{*u.Transition, u.Status})
+			if _, err := run(ctx, command.Command{Argv: argv, Stdin: append(stdin, '\n'), Timeout: u.Config.Hooks.Timeout}); err != nil {
+				log.Warn("A hook failed.", "seq", u.Transition.Seq, "error", err)
+			}
+		}
+		return nil
+	}}
+}
+
+func selected(h config.Hooks, t status.Transition) []config.Argv {
+	if t.Finding != nil {
+		return h.OnFinding
+	}
+	if t.Event != status.StateChanged {
+		return nil
+	}
+	return map[status.Phase][]config.Argv{
+		status.PhaseHealthy: h.OnHealthy, status.Degraded: h.OnDegraded, status.Recovering: h.OnRecovering, status.Failed: h.OnFailed,
+	}[status.Phase(t.To)]
+}

@@ -1,0 +1,133 @@
+package textfile
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+type labels = map[string]string
+
+// own holds the help of the agent's metrics. A plugin cannot take one of these names.
+var own = map[string]string{
+	"verdict":                                "The node's verdict: 1 for the one that holds.",
+	"check_verdict":                          "Each check's verdict: 1 for the one that holds.",
+	"recovery_state":                         "The state of recovery: 1 for the one that holds.",
+	"finding":                                "A confirmed finding.",
+	"check_last_success_timestamp_seconds":   "When the check last saw all that it looks at.",
+	"check_duration_seconds":                 "How long the check's last look took.",
+	"transitions_total":                      "Transitions since installation.",
+	"recovery_attempts_total":                "Attempts at a repair since installation, by how they ended.",
+	"recovery_last_attempt_duration_seconds": "How long the latest attempt at a repair took.",
+	"plugin_restarts_total":                  "Restarts of a plugin that died or fell silent.",
+	"paused":                                 "Whether the agent is paused.",
+	"recovery_blocked":                       "The guard that refuses a repair.",
+	"config_last_reload_successful":          "Whether the last reload of the configuration worked.",
+	"node_info":                              "The kind of node and its driver.",
+	"build_info":                             "The version of fabricwarden.",
+}
+
+// series is a collector of values that are already known.
+type series []prometheus.Metric
+
+func (series) Describe(chan<- *prometheus.Desc) {}
+
+func (s series) Collect(out chan<- prometheus.Metric) {
+	for _, metric := range s {
+		out <- metric
+	}
+}
+
+func (s *series) append(m check.Metric) {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(m.Name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	if metric, err := prometheus.NewConstMetric(prometheus.NewDesc("fabricwarden_"+m.Name, m.Help, nil, m.Labels), kind, m.Value); err == nil {
+		*s = append(*s, metric)
+	}
+}
+
+func (s *series) add(name string, value float64, l labels) {
+	s.append(check.Metric{Name: name, Help: own[name], Labels: l, Value: value})
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func gather(st status.Status, version string) series {
+	var s series
+	for _, v := range status.Verdicts {
+		s.add("verdict", flag(v == st.Verdict), labels{"verdict": string(v)})
+	}
+	for _, c := range st.Checks {
+		for _, v := range status.Verdicts {
+			s.add("check_verdict", flag(v == c.Verdict), labels{"check": c.Name, "verdict": string(v)})
+		}
+		s.add("check_last_success_timestamp_seconds", float64(max(0, c.LastSuccess.UnixMilli()))/1000, labels{"check": c.Name})
+		s.add("check_duration_seconds", c.Duration.Seconds(), labels{"check": c.Name})
+		s.add("plugin_restarts_total", float64(c.Restarts), labels{"check": c.Name})
+	}
+	for _, f := range st.Findings {
+		s.add("finding", 1, labels{
+			"check": f.Check, "code": string(f.Code), "entity": string(f.Entity), "severity": string(f.Severity), "remedy": string(f.Remedy),
+		})
+	}
+	for _, event := range status.Events {
+		s.add("transitions_total", float64(st.Totals.Events[event]), labels{"event": string(event)})
+	}
+	s.addRecovery(st)
+	s.add("paused", flag(st.Paused), nil)
+	s.add("config_last_reload_successful", flag(!st.ReloadFailed), nil)
+	s.add("node_info", 1, labels{"platform": cmp.Or(st.Node["platform"], "unknown"), "driver": st.Node["driver"]})
+	s.add("build_info", 1, labels{"version": version})
+	s.addPlugins(st.Checks)
+	return s
+}
+
+func (s *series) addRecovery(st status.Status) {
+	for _, phase := range status.Phases {
+		s.add("recovery_state", flag(phase == st.Recovery.State), labels{"state": string(phase)})
+	}
+	for _, strategy := range []check.Remedy{check.StartUnit, check.FabricReset} {
+		for _, outcome := range status.Endings {
+			s.add("recovery_attempts_total", float64(st.Totals.Attempts[strategy][outcome]),
+				labels{"strategy": string(strategy), "outcome": string(outcome)})
+		}
+	}
+	if r := st.Totals.LastAttempt; r != nil {
+		s.add("recovery_last_attempt_duration_seconds", r.Seconds,
+			labels{"strategy": string(r.Strategy), "outcome": string(r.Outcome), "trigger": cmp.Or(string(r.Trigger.Code), "none")})
+	}
+	if st.Recovery.Guard != "" {
+		s.add("recovery_blocked", 1, labels{"guard": string(st.Recovery.Guard)})
+	}
+}
+
+// addPlugins leaves out each series that would make node_exporter drop the whole file: one that is there
+// twice, or whose name is already taken or already has other labels.
+func (s *series) addPlugins(checks []status.Check) {
+	type family struct{ check, help, labels string }
+	families, seen := map[string]family{}, map[string]bool{}
+	for _, c := range checks {
+		for _, m := range c.Metrics {
+			this := family{c.Name, cmp.Or(m.Help, "From the "+c.Name+" check."), fmt.Sprint(slices.Sorted(maps.Keys(m.Labels)))}
+			first, id := cmp.Or(families[m.Name], this), fmt.Sprint(m.Name, m.Labels)
+			if own[m.Name] == "" && !seen[id] && first.check == this.check && first.labels == this.labels {
+				families[m.Name], seen[id], m.Help = first, true, first.help
+				s.append(m)
+			}
+		}
+	}
+}

@@ -1,0 +1,173 @@
+// Package status is what the agent tells the world: its current state and each change to it.
+// The JSON names here are a promise to scripts. Add to them; never rename one.
+package status
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Verdict is the health of a check or of the node.
+type Verdict string
+
+// The verdicts.
+const (
+	Unhealthy     Verdict = "unhealthy"
+	Unknown       Verdict = "unknown"
+	Pending       Verdict = "pending"
+	Warning       Verdict = "warning"
+	Healthy       Verdict = "healthy"
+	NotApplicable Verdict = "not_applicable"
+)
+
+// Verdicts lists the verdicts, worst first.
+var Verdicts = []Verdict{Unhealthy, Unknown, Pending, Warning, Healthy, NotApplicable}
+
+// WorseThan orders verdicts.
+func (v Verdict) WorseThan(other Verdict) bool {
+	return slices.Index(Verdicts, v) < slices.Index(Verdicts, other)
+}
+
+// Usable reports whether the node is known to be fit for jobs.
+func (v Verdict) Usable() bool { return !v.WorseThan(Warning) }
+
+// Phase is the state of recovery.
+type Phase string
+
+// The phases.
+const (
+	PhaseHealthy Phase = "healthy"
+	Degraded     Phase = "degraded"
+	Recovering   Phase = "recovering"
+	Failed       Phase = "failed"
+)
+
+// Phases lists the phases.
+var Phases = []Phase{PhaseHealthy, Degraded, Recovering, Failed}
+
+// Status is everything that the agent knows at one moment. Once published it is never changed.
+type Status struct {
+	Verdict  Verdict   `json:"verdict"`
+	Observed time.Time `json:"observed"`
+	Paused   bool      `json:"paused"`
+	Pause    *Pause    `json:"pause,omitempty"`
+	InGrace  bool      `json:"in_grace"`
+	Recovery Recovery  `json:"recovery"`
+	Checks   []Check   `json:"checks"`
+	// Findings holds confirmed causes, fatal ones first; Pending what is seen but not yet confirmed.
+	Findings []Finding `json:"findings"`
+	Pending  []Finding `json:"pending"`
+	// Problems are the agent's own, such as a file that it cannot write.
+	Problems []string          `json:"problems,omitempty"`
+	Node     map[string]string `json:"node,omitempty"`
+	Devices  []check.Device    `json:"devices,omitempty"`
+
+	Totals       Totals `json:"-"`
+	ReloadFailed bool   `json:"-"`
+}
+
+// Pause says why the agent is paused. Until is zero if the pause lasts as long as a command.
+type Pause struct {
+	Reason string    `json:"reason,omitempty"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
+// Recovery is what the agent is doing about its findings.
+type Recovery struct {
+	State    Phase        `json:"state"`
+	Attempts int          `json:"attempts"`
+	Target   check.Entity `json:"target"`
+	// Blocked is why Guard refuses a repair.
+	Blocked string `json:"blocked"`
+	Guard   Guard  `json:"guard,omitempty"`
+	// Would names the strategy that would run if [recovery] allow named it.
+	Would check.Remedy `json:"would,omitempty"`
+	// Detail is the step in progress, or why recovery failed.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Guard names a reason for which a repair can be refused.
+type Guard string
+
+// Check is the state of one plugin.
+type Check struct {
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	// Reason is why the check cannot see.
+	Reason      string         `json:"reason,omitempty"`
+	LastSuccess time.Time      `json:"last_success,omitzero"`
+	Restarts    int            `json:"restarts,omitempty"`
+	Duration    time.Duration  `json:"-"`
+	Metrics     []check.Metric `json:"-"`
+}
+
+// Key is the identity of a finding.
+type Key struct {
+	Check  string       `json:"check"`
+	Code   check.Code   `json:"code"`
+	Entity check.Entity `json:"entity"`
+}
+
+// Finding is a condition on an entity.
+type Finding struct {
+	Key
+	Severity   check.Severity `json:"severity"`
+	Message    string         `json:"message"`
+	Evidence   []string       `json:"evidence"`
+	Since      time.Time      `json:"since"`
+	Remedy     check.Remedy   `json:"remedy"`
+	OnRequest  check.Remedy   `json:"on_request,omitempty"`
+	NextStep   string         `json:"next_step"`
+	Confidence float64        `json:"confidence,omitempty"`
+	Device     check.Device   `json:"device,omitzero"`
+	Symptoms   []Symptom      `json:"symptoms,omitempty"`
+}
+
+// Symptom is a condition that a finding explains.
+type Symptom struct {
+	Key
+	Message string `json:"message"`
+}
+
+// Headline is the status in one line: the verdict, then what leads to it.
+func (s Status) Headline() string {
+	line := string(s.Verdict)
+	if lead := s.lead(); lead != "" {
+		line += ": " + lead
+	}
+	if s.Recovery.State == Recovering || s.Recovery.State == Failed {
+		line += fmt.Sprintf(" [recovery %s: %s]", s.Recovery.State, s.Recovery.Detail)
+	}
+	if s.Paused {
+		line += " [paused]"
+	}
+	if len(s.Problems) > 0 {
+		line += " [" + s.Problems[0] + "]"
+	}
+	return line
+}
+
+func (s Status) lead() string {
+	findings := s.Findings
+	switch s.Verdict {
+	case Unknown:
+		if i := slices.IndexFunc(s.Checks, func(c Check) bool { return c.Verdict == Unknown }); i >= 0 && !s.Paused {
+			return s.Checks[i].Name + ": " + s.Checks[i].Reason
+		}
+		return ""
+	case Pending:
+		findings = s.Pending
+	default:
+	}
+	if len(findings) == 0 {
+		return ""
+	}
+	lead := fmt.Sprintf("%s %s", findings[0].Code, findings[0].Message)
+	if len(findings) > 1 {
+		lead += fmt.Sprintf(" (and %d more)", len(findings)-1)
+	}
+	return lead
+}

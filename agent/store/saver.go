@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+const (
+	// retryAfter is the wait before a failed write is tried again.
+	retryAfter = 5 * time.Second
+	// patience is how long a Receipt waits for a disk.
+	patience = 10 * time.Second
+)
+
+// Saver writes in the background, so that no disk can stall the agent. Of states that queue up, the latest is written.
+type Saver struct {
+	write func(State) error
+	kick  chan struct{}
+
+	mu      sync.Mutex
+	state   State
+	pending *Receipt
+}
+
+// Receipt tells when a state, or a later one, has been written.
+type Receipt struct {
+	done chan struct{}
+	err  error
+}
+
+// NewSaver makes a Saver. It writes nothing unless Run is running.
+func NewSaver(write func(State) error) *Saver {
+	return &Saver{write: write, kick: make(chan struct{}, 1)}
+}
+
+// Save never blocks. Nothing that the state refers to may change afterwards.
+func (s *Saver) Save(state State) *Receipt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state = state; s.pending == nil {
+		s.pending = &Receipt{done: make(chan struct{})}
+	}
+	select {
+	case s.kick <- struct{}{}:
+	default:
+	}
+	return s.pending
+}
+
+// Wait returns the result of the write.
+func (r *Receipt) Wait(ctx context.Context) error {
+	select {
+	case <-r.done:
+		return r.err
+	case <-time.After(patience):
+		return errors.New("the disk does not answer")
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Run writes until ctx ends, and passes on the result of each write.
+func (s *Saver) Run(ctx context.Context, result func(error)) {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.kick:
+		case <-retry:
+		}
+		s.mu.Lock()
+		state, receipt := s.state, s.pending
+		s.pending = nil
+		s.mu.Unlock()
+		if receipt == nil && retry == nil {
+			continue
+		}
+		err := s.write(state)
+		if retry = nil; err != nil {
+			retry = time.After(retryAfter)
+		}
+		if receipt != nil {
+			receipt.err = err
+			close(receipt.done)
+		}
+		result(err)
+	}
+}

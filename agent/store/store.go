@@ -1,0 +1,155 @@
+// Package store keeps the agent's state on disk.
+package store
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/health"
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Version is the format that this release writes. A change that an older release would misread needs a
+// new number, and a migration from each earlier one.
+const Version = 1
+
+// State is everything that outlasts the agent.
+type State struct {
+	Version int `json:"version"`
+	// Installation makes the ids of transitions differ between nodes.
+	Installation string `json:"installation"`
+	// Boot is the kernel's boot id. Every uptime in the state belongs to that boot, which lasted at least Uptime.
+	Boot   string       `json:"boot"`
+	Uptime check.Uptime `json:"uptime"`
+
+	// Seq is the number of the latest transition, and Journaled that of the latest one known to be logged.
+	Seq       uint64              `json:"seq"`
+	Journaled uint64              `json:"journaled"`
+	Verdict   status.Verdict      `json:"verdict,omitempty"`
+	Totals    status.Totals       `json:"totals"`
+	History   []status.Transition `json:"history,omitempty"`
+
+	Health   health.State   `json:"health"`
+	Recovery recovery.State `json:"recovery"`
+	Pauses   []Pause        `json:"pauses,omitempty"`
+	// Paused is set once a pause has begun, which is after any repair.
+	Paused bool `json:"paused,omitempty"`
+
+	Memory  map[string][]byte `json:"memory,omitempty"`
+	Learned map[string][]byte `json:"learned,omitempty"`
+}
+
+// Pause is one reason to be paused.
+type Pause struct {
+	status.Pause
+	// For is its length, and Deadline its end in this boot. Both are zero if only PID ends it.
+	For      time.Duration `json:"for,omitempty"`
+	Deadline check.Uptime  `json:"deadline,omitempty"`
+	// PID, if set, is the process with whose end the pause ends.
+	PID int `json:"pid,omitempty"`
+}
+
+// Fresh is the state of an agent that has never run.
+func Fresh() State { return State{Version: Version, Installation: rand.Text()} }
+
+// File is the state file in a folder.
+type File struct {
+	path string
+	// untouchable is why the file must not be overwritten.
+	untouchable error
+}
+
+// In names the state file of a folder.
+func In(dir string) *File { return &File{path: filepath.Join(dir, "state.json")} }
+
+var errDamaged = errors.New("it is damaged")
+
+// Read returns what is saved, or a fresh state along with any reason for that. It changes nothing.
+func (f *File) Read() (State, error) {
+	content, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Fresh(), nil
+	} else if err != nil {
+		return Fresh(), err
+	}
+	var header struct {
+		Version int    `json:"version"`
+		Seq     uint64 `json:"seq"`
+	}
+	if _ = json.Unmarshal(content, &header); header.Version > Version {
+		state := Fresh()
+		state.Seq, state.Journaled = header.Seq, header.Seq
+		return state, fmt.Errorf("%s is from a newer release (format %d), and is left as it is; upgrade again or move it away", f.path, header.Version)
+	}
+	var state State
+	if err = json.Unmarshal(content, &state); err == nil && !state.plausible() {
+		err = errors.New("it is not a state of fabricwarden's")
+	}
+	if err != nil {
+		return Fresh(), fmt.Errorf("%w: %w", errDamaged, err)
+	}
+	return state, nil
+}
+
+func (s State) plausible() bool {
+	phase, attempt := s.Recovery.Phase, s.Recovery.Attempt
+	return s.Version > 0 && slices.Contains(status.Phases, phase) &&
+		(attempt == nil || (phase == status.Recovering && !attempt.TimedOut) || (phase == status.Failed && attempt.TimedOut))
+}
+
+// Open reads the state for the agent. A damaged file is set aside. One that is newer or unreadable is
+// never overwritten: the agent then watches from a fresh state, and every Write fails with the reason.
+func (f *File) Open(log *slog.Logger) State {
+	state, err := f.Read()
+	if errors.Is(err, errDamaged) {
+		aside := f.path + ".damaged"
+		log.Warn("The state file is damaged and is set aside. Latches, budgets and learned counts start afresh.", "moved_to", aside, "error", err)
+		err = os.Rename(f.path, aside)
+	}
+	f.untouchable = err
+	return state
+}
+
+// Write replaces the file, so that a crash or a power cut leaves either the old state or the new.
+func (f *File) Write(state State) error {
+	if f.untouchable != nil {
+		return f.untouchable
+	}
+	content, err := json.MarshalIndent(state, "", " ")
+	if err != nil {
+		return err
+	}
+	dir, temp := filepath.Dir(f.path), f.path+".new"
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	defer os.Remove(temp)
+	if err := os.WriteFile(temp, content, 0o644); err != nil {
+		return err
+	}
+	if err := syncPath(temp); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, f.path); err != nil {
+		return err
+	}
+	return syncPath(dir)
+}
+
+func syncPath(name string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

@@ -1,0 +1,164 @@
+// Package strategy carries out repairs. Package recovery decides when.
+package strategy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// Strategy is one way to repair.
+type Strategy interface {
+	recovery.Claimant
+	// Prepare answers the strategy's own guards and lays out its steps. It changes nothing.
+	Prepare(ctx context.Context, env Env, c recovery.Case) Plan
+	// Run carries out one step.
+	Run(ctx context.Context, env Env, task recovery.Task) error
+}
+
+// Stack holds the strategies, gentlest first.
+var Stack = []Strategy{startUnit{}, fabricReset{}}
+
+// Env is what strategies work with.
+type Env struct {
+	host.Node
+	Config config.Recovery
+	// SaveEvidence keeps what a reset is about to wipe out.
+	SaveEvidence func(context.Context)
+	// Prove moves real bytes between all GPUs. Where there is no CUDA it does nothing.
+	Prove func(context.Context) error
+}
+
+// Plan is what a strategy would do, and whether it may.
+type Plan struct {
+	Answers []recovery.Answer
+	Steps   []recovery.Step
+	// WaitFor is a process whose end may lift a refusal.
+	WaitFor int
+}
+
+func (p *Plan) answer(guard status.Guard, refusal error) {
+	answer := recovery.Answer{Guard: guard}
+	if refusal != nil {
+		answer.Refusal = text.Line(refusal.Error())
+	}
+	p.Answers = append(p.Answers, answer)
+}
+
+// The guards of every strategy.
+const (
+	GuardShutdown status.Guard = "shutdown"
+	GuardDpkg     status.Guard = "dpkg"
+	GuardState    status.Guard = "state"
+	GuardPermit   status.Guard = "permit"
+)
+
+const (
+	// askTimeout bounds the questions behind the guards.
+	askTimeout = 15 * time.Second
+	// jobTimeout is added to a unit's own timeout, and stands in for one that is infinite.
+	jobTimeout = 5 * time.Minute
+)
+
+// Judge answers every guard that has to ask the node. Saved is the result of saving the state just now.
+func Judge(ctx context.Context, env Env, c recovery.Case, saved error) Plan {
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	plan := named(c.Strategy).Prepare(asking, env, c)
+	stopping, err := env.Units.ShuttingDown(asking)
+	plan.answer(GuardShutdown, refuseIf(stopping, err, "the node is shutting down"))
+	installing, err := env.Procs.Installing()
+	plan.answer(GuardDpkg, refuseIf(installing, err, "apt or dpkg is running"))
+	if saved != nil {
+		saved = fmt.Errorf("the intent cannot be saved: %w", saved)
+	}
+	plan.answer(GuardState, saved)
+	// A permit may take a place in the fleet's queue, so it is asked last, and only if its answer matters.
+	if _, refused := recovery.FirstRefusal(slices.Concat(c.Answers, plan.Answers)); c.Grave() && (!refused || c.DryRun) {
+		plan.answer(GuardPermit, permit(ctx, env, c))
+	}
+	return plan
+}
+
+// Run carries out one step.
+func Run(ctx context.Context, env Env, task recovery.Task) error {
+	s := named(task.Strategy)
+	if s == nil {
+		return fmt.Errorf("this release has no strategy %s", task.Strategy)
+	}
+	return s.Run(ctx, env, task)
+}
+
+func named(name check.Remedy) Strategy {
+	for _, s := range Stack {
+		if s.Name() == name {
+			return s
+		}
+	}
+	return nil
+}
+
+// refuseIf refuses when a fact is true, and when it is unknown.
+func refuseIf(fact bool, unknown error, reason string) error {
+	if unknown == nil && fact {
+		return errors.New(reason)
+	}
+	return unknown
+}
+
+func permit(ctx context.Context, env Env, c recovery.Case) error {
+	if len(env.Config.Permit) == 0 {
+		return nil
+	}
+	question, _ := json.Marshal(struct {
+		recovery.Case
+		DryRun bool `json:"dry_run"`
+	}{c, c.DryRun})
+	ask := command.Command{Argv: env.Config.Permit, Stdin: question, Timeout: env.Config.CommandTimeout}
+	if c.DryRun {
+		ask.Env = []string{"FABRICWARDEN_DRY_RUN=1"}
+	}
+	if _, err := env.Run(ctx, ask); err != nil {
+		return fmt.Errorf("the permit command said no: %w", err)
+	}
+	return nil
+}
+
+// start starts a unit even if it has hit its start limit, and gives it all of its own timeout.
+func start(ctx context.Context, env Env, name string) error {
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	state, err := patiently(asking, env, name)
+	if err != nil || state.Phase() == unit.Running {
+		return err
+	}
+	if err := env.Units.ResetFailed(asking, name); err != nil {
+		return err
+	}
+	starting, cancel := context.WithTimeoutCause(ctx, state.StartTimeout+jobTimeout, errors.New("its start job did not end"))
+	defer cancel()
+	return env.Units.Start(starting, name)
+}
+
+// patiently reads a unit, and sits out a restart of the bus.
+func patiently(ctx context.Context, env Env, name string) (unit.State, error) {
+	for {
+		state, err := env.Units.Get(ctx, name)
+		if err == nil || !clock.Sleep(ctx, env.Clock, time.Second) {
+			return state, err
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package supervisor
+
+import (
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/protocol"
+	"github.com/fabricwarden/fabricwarden/internal/protocol/pb"
+)
+
+func encodeRequest(r check.Request) *pb.Request {
+	return &pb.Request{
+		Now: int64(r.Now), NotBefore: int64(r.NotBefore), LastReset: int64(r.LastReset), Memory: r.Memory, Learned: r.Learned,
+		Devices: protocol.Map(r.Devices, func(d check.Device) *pb.Device {
+			return &pb.Device{Entity: string(d.Entity), Address: d.Address, Uuid: d.UUID, Serial: d.Serial, Slot: int64(d.Slot)}
+		}),
+	}
+}
+
+func decodeCondition(c *pb.Condition) check.Condition {
+	return check.Condition{
+		Code: check.Code(c.GetCode()), Severity: check.Severity(c.GetSeverity()), Rule: decodeRule(c.GetRule()),
+		CausedBy: protocol.Strings[check.Code](c.GetCausedBy()),
+		Remedy:   check.Remedy(c.GetRemedy()), OnRequest: check.Remedy(c.GetOnRequest()),
+		Meaning: c.GetMeaning(), Evidence: c.GetEvidence(), NextStep: c.GetNextStep(),
+	}
+}
+
+func decodeRule(r *pb.Rule) check.Rule {
+	return check.Rule{
+		Kind: check.RuleKind(r.GetKind()), Hold: check.Span{Timer: check.Timer(r.GetTimer()), Fixed: time.Duration(r.GetHold())},
+		SkipGrace: r.GetSkipGrace(), Count: int(r.GetCount()), Window: time.Duration(r.GetWindow()),
+	}
+}
+
+func decodeReport(r *pb.Report) check.Report {
+	return check.Report{
+		NotApplicable: r.GetNotApplicable(), AsOf: check.Uptime(r.GetAsOf()), Info: r.GetInfo(),
+		DriverLoaded: check.Uptime(r.GetDriverLoaded()), Memory: r.GetMemory(), Learned: r.GetLearned(),
+		Observations: protocol.Map(r.GetObservations(), decodeObservation),
+		Gaps: protocol.Map(r.GetGaps(), func(g *pb.Gap) check.Gap {
+			return check.Gap{Codes: protocol.Strings[check.Code](g.GetCodes()), Reason: g.GetReason(), Waiting: g.GetWaiting()}
+		}),
+		Metrics: protocol.Map(r.GetMetrics(), func(m *pb.Metric) check.Metric {
+			return check.Metric{Name: m.GetName(), Help: m.GetHelp(), Labels: m.GetLabels(), Value: m.GetValue()}
+		}),
+		Vetoes: protocol.Map(r.GetVetoes(), func(v *pb.Veto) check.Veto {
+			return check.Veto{Remedy: check.Remedy(v.GetRemedy()), Reason: v.GetReason()}
+		}),
+		Units: protocol.Map(r.GetUnits(), func(u *pb.ResetUnit) check.ResetUnit {
+			return check.ResetUnit{Name: u.GetName(), Role: check.Role(u.GetRole())}
+		}),
+		Devices: protocol.Map(r.GetDevices(), func(d *pb.Device) check.Device {
+			return check.Device{
+				Entity: check.Entity(d.GetEntity()), Address: d.GetAddress(), UUID: d.GetUuid(), Serial: d.GetSerial(), Slot: int(d.GetSlot()),
+			}
+		}),
+	}
+}
+
+func decodeObservation(o *pb.Observation) check.Observation {
+	return check.Observation{
+		Code: check.Code(o.GetCode()), Entity: check.Entity(o.GetEntity()), Message: o.GetMessage(), Evidence: o.GetEvidence(),
+		At: check.Uptime(o.GetAt()), Confidence: o.GetConfidence(),
+		Rule: decodeRule(o.GetRule()), Remedy: check.Remedy(o.GetRemedy()), NextStep: o.GetNextStep(),
+	}
+}

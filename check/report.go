@@ -1,0 +1,97 @@
+package check
+
+// Report is the result of one look. The zero value says that all is well.
+type Report struct {
+	// NotApplicable says that the node has nothing for this check to look at.
+	NotApplicable bool
+	Observations  []Observation
+	// Gaps are the parts of the look that gave no answer.
+	Gaps []Gap
+	// AsOf is when the oldest cached fact in the report was read; zero if all were read in this look.
+	AsOf Uptime
+
+	Metrics []Metric
+	// Info describes the node in `status` and `report`.
+	Info   map[string]string
+	Vetoes []Veto
+	Units  []ResetUnit
+
+	// Devices, if not empty, replaces the agent's inventory.
+	Devices []Device
+	// DriverLoaded is when the driver was last loaded, if known. A new value starts boot grace again and ends latches.
+	DriverLoaded Uptime
+
+	// Memory is saved and handed back until the node reboots; Learned until `fabricwarden clear --counts`.
+	// Each change is written to disk, so keep them steady on a healthy node.
+	Memory, Learned []byte
+}
+
+// Observation says that a condition is seen on an entity.
+type Observation struct {
+	Code Code
+	// Entity defaults to Node.
+	Entity   Entity
+	Message  string
+	Evidence []string
+	// At is when an event happened or a state began. Repeat and latch rules need it; a hold counts from it.
+	At Uptime
+	// Confidence, above 0 and at most 1, marks a prediction.
+	Confidence float64
+
+	// Rule, Remedy and NextStep, where set, replace those of the condition.
+	Rule     Rule
+	Remedy   Remedy
+	NextStep string
+}
+
+// Gap names conditions whose absence from a report proves nothing.
+type Gap struct {
+	Codes  []Code
+	Reason string
+	// Waiting means that the answer is on its way and the check will wake the agent. Until then the
+	// conditions stay as they were. A gap that is not waiting makes the check unknown.
+	Waiting bool
+}
+
+// Metric is a gauge, or a counter if its name ends in _total. The agent puts fabricwarden_ before the name.
+type Metric struct {
+	Name   string            `json:"name"`
+	Help   string            `json:"help"`
+	Labels map[string]string `json:"labels,omitempty"`
+	Value  float64           `json:"value"`
+}
+
+// Veto forbids a remedy for as long as the check reports it.
+type Veto struct {
+	Remedy Remedy
+	Reason string
+}
+
+// Role is the part that a unit plays in a GPU reset.
+type Role string
+
+// The roles. Clients are stopped first and started last.
+const (
+	RoleFabric Role = "fabric"
+	RoleClient Role = "client"
+)
+
+// ResetUnit is a systemd unit that a GPU reset must stop.
+type ResetUnit struct {
+	Name string
+	Role Role
+}
+
+// The limits on what a plugin returns. Past one, the agent drops the report and the check is unknown.
+const (
+	MaxConditions   = 64
+	MaxObservations = 256
+	// MaxEvidence is the most lines of evidence in one observation.
+	MaxEvidence = 16
+	// MaxText is the most bytes in a message, reason or line of evidence. The agent shows the first 1024.
+	MaxText = 4096
+	// MaxMetrics is the most series, and the most entries in any other list of a report.
+	MaxMetrics = 256
+	// MaxMemory is the most bytes in Memory, and in Learned.
+	MaxMemory = 64 << 10
+)

@@ -1,0 +1,68 @@
+package check
+
+import (
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/internal/protocol"
+	"github.com/fabricwarden/fabricwarden/internal/protocol/pb"
+)
+
+// valid mends text quoted from a log, which protobuf would otherwise refuse along with the whole report.
+func valid(s string) string { return strings.ToValidUTF8(s, "?") }
+
+func decodeRequest(r *pb.Request) Request {
+	return Request{
+		Now: Uptime(r.GetNow()), NotBefore: Uptime(r.GetNotBefore()), LastReset: Uptime(r.GetLastReset()),
+		Memory: r.GetMemory(), Learned: r.GetLearned(),
+		Devices: protocol.Map(r.GetDevices(), func(d *pb.Device) Device {
+			return Device{Entity(d.GetEntity()), d.GetAddress(), d.GetUuid(), d.GetSerial(), int(d.GetSlot())}
+		}),
+	}
+}
+
+func encodeCondition(c Condition) *pb.Condition {
+	return &pb.Condition{
+		Code: string(c.Code), Severity: string(c.Severity), Rule: encodeRule(c.Rule),
+		CausedBy: protocol.Strings[string](c.CausedBy), Remedy: string(c.Remedy), OnRequest: string(c.OnRequest),
+		Meaning: c.Meaning, Evidence: c.Evidence, NextStep: c.NextStep,
+	}
+}
+
+func encodeRule(r Rule) *pb.Rule {
+	return &pb.Rule{
+		Kind: string(r.Kind), Timer: string(r.Hold.Timer), Hold: int64(r.Hold.Fixed),
+		SkipGrace: r.SkipGrace, Count: int64(r.Count), Window: int64(r.Window),
+	}
+}
+
+func encodeReport(r Report) *pb.Report {
+	return &pb.Report{
+		NotApplicable: r.NotApplicable, AsOf: int64(r.AsOf), Info: r.Info,
+		DriverLoaded: int64(r.DriverLoaded), Memory: r.Memory, Learned: r.Learned,
+		Observations: protocol.Map(r.Observations, encodeObservation),
+		Gaps: protocol.Map(r.Gaps, func(g Gap) *pb.Gap {
+			return &pb.Gap{Codes: protocol.Strings[string](g.Codes), Reason: valid(g.Reason), Waiting: g.Waiting}
+		}),
+		Metrics: protocol.Map(r.Metrics, func(m Metric) *pb.Metric {
+			return &pb.Metric{Name: m.Name, Help: m.Help, Labels: m.Labels, Value: m.Value}
+		}),
+		Vetoes: protocol.Map(r.Vetoes, func(v Veto) *pb.Veto {
+			return &pb.Veto{Remedy: string(v.Remedy), Reason: valid(v.Reason)}
+		}),
+		Units: protocol.Map(r.Units, func(u ResetUnit) *pb.ResetUnit {
+			return &pb.ResetUnit{Name: u.Name, Role: string(u.Role)}
+		}),
+		Devices: protocol.Map(r.Devices, func(d Device) *pb.Device {
+			return &pb.Device{
+				Entity: string(d.Entity), Address: d.Address, Uuid: valid(d.UUID), Serial: valid(d.Serial), Slot: int64(d.Slot),
+			}
+		}),
+	}
+}
+
+func encodeObservation(o Observation) *pb.Observation {
+	return &pb.Observation{
+		Code: string(o.Code), Entity: string(o.Entity), Message: valid(o.Message), Evidence: protocol.Map(o.Evidence, valid),
+		At: int64(o.At), Confidence: o.Confidence, Rule: encodeRule(o.Rule), Remedy: string(o.Remedy), NextStep: valid(o.NextStep),
+	}
+}

@@ -1,0 +1,7 @@
+healthy_node
+override $FM '[Service]' 'Type=oneshot' 'RemainAfterExit=yes' 'PIDFile='
+systemctl restart $FM
+eventually node_is warning FABRIC_MANAGER_RESTARTED
+kill_fm
+eventually node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
+systemctl is-active -q $FM

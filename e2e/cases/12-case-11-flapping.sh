@@ -1,0 +1,4 @@
+healthy_node
+for _ in 1 2 3; do systemctl restart $FM; done
+same "$(systemctl show -P NRestarts $FM)" 0
+eventually node_is unhealthy FABRIC_MANAGER_FLAPPING

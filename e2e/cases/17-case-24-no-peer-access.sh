@@ -1,0 +1,4 @@
+healthy_node
+board set p2p 0
+eventually node_is unhealthy P2P_UNAVAILABLE
+field_is '.findings[0].entity' node

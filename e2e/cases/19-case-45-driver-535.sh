@@ -1,0 +1,6 @@
+fresh_board
+short_timers
+override fabricwarden '[Service]' 'Environment=LD_LIBRARY_PATH=/opt/standin/535'
+start_agent
+eventually node_is healthy
+not grep health_mask /run/fabricwarden/snapshot.json

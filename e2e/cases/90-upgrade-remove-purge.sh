@@ -1,0 +1,18 @@
+healthy_node
+echo 'settle = "7s"' >>/etc/fabricwarden/config.toml
+kill_fm
+eventually node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
+before=$(systemctl show -P MainPID fabricwarden)
+dpkg -i $DEB >/dev/null
+[ "$(systemctl show -P MainPID fabricwarden)" != "$before" ]
+grep -q '^settle = "7s"' /etc/fabricwarden/config.toml
+node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
+after_polls 1
+count_is 1 FABRICWARDEN_EVENT=finding_raised
+
+dpkg -r fabricwarden >/dev/null
+not prints fabricwarden_ metrics >/dev/null
+not pgrep -f '^fabricwarden'
+[ -e /var/lib/fabricwarden/state.json ]
+dpkg -P fabricwarden >/dev/null 2>&1
+same "$(find /etc /var/lib /run /usr/share -xdev -name '*fabricwarden*' -not -path '/run/systemd/*')" ''

@@ -1,0 +1,144 @@
+// Package bundle packs what a vendor asks for into one tarball, without calling the driver.
+// It holds no environment, no argument of any command, and no setting of a third-party plugin.
+package bundle
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+const (
+	kernelLines = 2000
+	logTail     = 512 << 10
+	askTimeout  = 10 * time.Second
+	// keptEvidence is how many bundles from before a reset are kept.
+	keptEvidence = 5
+	// NameFormat is the time in a bundle's name.
+	NameFormat = "20060102T150405Z"
+)
+
+// Contents is what goes into a bundle.
+type Contents struct {
+	Node    host.Node
+	Config  *config.Config
+	Status  status.Status
+	History []status.Transition
+	Version string
+}
+
+// Create writes a new file that only its owner can read. A part that cannot be had is replaced by the reason.
+func Create(ctx context.Context, name string, c Contents) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(write(ctx, file, c), file.Close()); err != nil {
+		_ = os.Remove(name)
+	}
+	return err
+}
+
+// SaveEvidence keeps a bundle in the state folder, and removes the oldest.
+func SaveEvidence(ctx context.Context, c Contents) error {
+	dir := filepath.Join(c.Config.StateDir, "evidence")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	old, _ := filepath.Glob(filepath.Join(dir, "before-reset-*.tar.gz"))
+	for _, name := range old[:max(0, len(old)+1-keptEvidence)] {
+		_ = os.Remove(name)
+	}
+	return Create(ctx, filepath.Join(dir, "before-reset-"+c.Node.Clock.Wall().UTC().Format(NameFormat)+".tar.gz"), c)
+}
+
+func write(ctx context.Context, out io.Writer, c Contents) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	zip := gzip.NewWriter(out)
+	archive := tar.NewWriter(zip)
+	var failed error
+	add := func(name string) func([]byte, error) {
+		return func(content []byte, err error) {
+			if err != nil {
+				content = fmt.Appendf(content, "(%v)\n", err)
+			}
+			header := &tar.Header{Name: "fabricwarden-report/" + name, Mode: 0o644, Size: int64(len(content)), ModTime: c.Node.Clock.Wall()}
+			failed = errors.Join(failed, archive.WriteHeader(header))
+			_, err = archive.Write(content)
+			failed = errors.Join(failed, err)
+		}
+	}
+	add("status.json")(json.MarshalIndent(c.Status, "", "  "))
+	add("history.json")(json.MarshalIndent(c.History, "", "  "))
+	add("devices.json")(json.MarshalIndent(c.Status.Devices, "", "  "))
+	add("nvml.json")(json.MarshalIndent(c.Node.GPUs.Latest(), "", "  "))
+	add("settings.txt")(settings(c.Config), nil)
+	add("versions.txt")(versions(c), nil)
+	add("kernel.log")(kernelLog(c.Node))
+	add("fabricmanager.log")(fabricLog(ctx, c))
+	add("fabricmanager.journal")(journal(ctx, c))
+	return errors.Join(failed, archive.Close(), zip.Close())
+}
+
+func settings(c *config.Config) []byte {
+	var out []byte
+	for _, s := range c.PublicSettings() {
+		out = fmt.Appendf(out, "%s = %s\n", s.Key, s.Value)
+	}
+	return out
+}
+
+func versions(c Contents) []byte {
+	kernel, _ := fs.ReadFile(c.Node.Files, "proc/sys/kernel/osrelease")
+	return fmt.Appendf(nil, "fabricwarden %s\nkernel %s\ndriver %s\nfabric manager %s\nplatform %s\n", c.Version,
+		bytes.TrimSpace(kernel), platform.ReadDriver(c.Node.Files).Version, c.Status.Node["fabric_manager"], c.Status.Node["platform"])
+}
+
+// kernelLog keeps only the driver's own records.
+func kernelLog(node host.Node) ([]byte, error) {
+	var lines []string
+	err := node.KernelLog().Drain(func(record []byte) {
+		_, message, _ := bytes.Cut(record, []byte(";"))
+		if bytes.HasPrefix(message, []byte("NVRM")) || bytes.HasPrefix(message, []byte("nvidia")) {
+			line, _, _ := bytes.Cut(record, []byte("\n"))
+			lines = append(lines[max(0, len(lines)+1-kernelLines):], text.Line(string(line))+"\n")
+		}
+	})
+	return []byte(strings.Join(lines, "")), err
+}
+
+func fabricLog(ctx context.Context, c Contents) ([]byte, error) {
+	state, _ := c.Node.Units.Get(ctx, c.Config.FabricUnit)
+	settings, err := fm.ReadConfig(c.Node.Files, state.Argv, platform.ReadDriver(c.Node.Files).InContainer)
+	if err != nil {
+		return nil, err
+	}
+	return fm.Tail(c.Node.Files, settings.LogFile, logTail)
+}
+
+func journal(ctx context.Context, c Contents) ([]byte, error) {
+	entries, err := c.Node.Journal(ctx, c.Config.FabricUnit, fm.Daemon)
+	var out []byte
+	for _, e := range entries {
+		out = fmt.Appendf(out, "[%12.6f] %s\n", time.Duration(e.At).Seconds(), e.Text)
+	}
+	return out, err
+}

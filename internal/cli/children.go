@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
+	"github.com/fabricwarden/fabricwarden/plugins"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// nameProcess replaces "exe", which is what a child of /proc/self/exe is called.
+func nameProcess(name string) { _ = os.WriteFile("/proc/self/comm", []byte(name), 0) }
+
+func pluginCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "plugin NAME", Short: "Run a built-in check for the agent", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			p, ok := plugins.Named(args[0])
+			if !ok {
+				return fmt.Errorf("there is no built-in check %q", args[0])
+			}
+			var settings board.Settings
+			if err := check.ReadSettings(&settings); err != nil {
+				return err
+			}
+			nameProcess("fw-" + p.Name)
+			stayLight()
+			check.Serve(p.New(board.NewEye(host.Local(settings.RuntimeDir), settings)))
+			return nil
+		},
+	}
+}
+
+func readerCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: gpu.ReaderCommand, Short: "Print one snapshot of all GPUs", Hidden: true, Args: cobra.NoArgs}
+	library := cmd.Flags().String("library", "", "the NVML to load")
+	timeout := cmd.Flags().Duration("timeout", time.Minute, "when to stop")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		nameProcess("fw-reader")
+		// SIGTERM lets the call in progress finish. The timer is for a reader whose plugin has died.
+		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
+		defer stop()
+		ctx, cancel := context.WithTimeout(ctx, *timeout)
+		defer cancel()
+		time.AfterFunc(*timeout+gpu.ReaderPatience, func() { os.Exit(1) })
+		snapshot, err := nvml.Read(ctx, *library)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(cmd.OutOrStdout()).Encode(snapshot)
+	}
+	return cmd
+}

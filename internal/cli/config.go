@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+func (a *app) config() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "config", Short: "Check, show or reload the configuration",
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.configCheck(), a.configShow(), &cobra.Command{
+		Use: "reload", Short: "Make the agent read it again, and fail if it is refused (root)", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := a.call(cmd.Context(), control.Request{Command: control.Reload}, nil)
+			return err
+		},
+	})
+	return cmd
+}
+
+func (a *app) configCheck() *cobra.Command {
+	return &cobra.Command{
+		Use: "check [FILE]", Short: "Validate the configuration, or one fragment on top of it", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := assemble.Read(a.configFile)
+			if len(args) > 0 {
+				// A fragment is often checked because what is installed is wrong.
+				if err != nil || assemble.Validate(c) != nil {
+					c = assemble.Defaults()
+				}
+				err = c.Read(args[0])
+			}
+			if err == nil {
+				err = assemble.Validate(c)
+			}
+			if err == nil {
+				screen(cmd).Line("The configuration is valid.")
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) configShow() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "show", Short: "Print the settings in force, each with its file", Args: cobra.NoArgs,
+		Long: "Print the settings of the running agent. With --config, or if no agent runs, print those of the files.",
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		reply, err := control.Reply{}, control.ErrNoAgent
+		if !cmd.Flags().Changed("config") {
+			reply, err = a.ask(cmd.Context(), control.Settings)
+		}
+		if errors.Is(err, control.ErrNoAgent) {
+			c, loadErr := assemble.Load(a.configFile)
+			reply.Settings, err = c.Settings(), loadErr
+		}
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, reply.Settings)
+		}
+		const commentColumn = 56
+		for _, s := range reply.Settings {
+			screen(cmd).Line(fmt.Sprintf("%-*s # %s", commentColumn, text.Line(s.Key)+" = "+s.Value, text.Line(s.From)))
+		}
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/render"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/plugins"
+)
+
+// BuiltInCodes lists the conditions of the built-in checks.
+func BuiltInCodes() []render.Code {
+	var codes []render.Code
+	for _, p := range plugins.BuiltIn {
+		for _, condition := range p.Conditions {
+			codes = append(codes, render.Code{Check: p.Name, Condition: condition})
+		}
+	}
+	return codes
+}
+
+func codeNames(codes []render.Code) []string {
+	names := make([]string, len(codes))
+	for i, c := range codes {
+		names[i] = string(c.Code)
+	}
+	return names
+}
+
+func completeCode(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return codeNames(BuiltInCodes()), cobra.ShellCompDirectiveNoFileComp
+}
+
+func typedCode(args []string) check.Code {
+	return check.Code(strings.ToUpper(strings.ReplaceAll(strings.Join(args, ""), "-", "_")))
+}
+
+func (a *app) explain() *cobra.Command {
+	return &cobra.Command{
+		Use: "explain [CODE]", Short: "Say what a finding code means and what to do about it",
+		Example: "  fabricwarden explain FABRIC_STATE_STALE\n  fabricwarden explain | less",
+		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: completeCode,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			wanted, codes := typedCode(args), BuiltInCodes()
+			if !slices.Contains(codeNames(codes), string(wanted)) {
+				codes = append(codes, a.thirdPartyCodes(cmd)...)
+			}
+			shown := 0
+			for _, c := range codes {
+				if wanted == "" || c.Code == wanted {
+					if shown++; shown > 1 {
+						screen(cmd).Line()
+					}
+					screen(cmd).Explain(c)
+				}
+			}
+			if shown == 0 {
+				return fmt.Errorf("there is no code %s; did you mean %s?", wanted, text.Nearest(string(wanted), codeNames(codes)))
+			}
+			return nil
+		},
+	}
+}
+
+func (a *app) thirdPartyCodes(cmd *cobra.Command) []render.Code {
+	c, _ := assemble.Read(a.configFile)
+	var codes []render.Code
+	for _, table := range c.Checks {
+		if len(table.Command) == 0 || !table.Enabled {
+			continue
+		}
+		conditions, err := assemble.Describe(table)
+		if err != nil {
+			cmd.PrintErrln(text.Line(fmt.Sprintf("The %s check could not be asked for its codes: %v", table.Name, err)))
+			continue
+		}
+		for _, condition := range conditions {
+			codes = append(codes, render.Code{Check: table.Name, Condition: condition})
+		}
+	}
+	return codes
+}

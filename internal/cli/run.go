@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/agent"
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/report/hooks"
+	"github.com/fabricwarden/fabricwarden/agent/report/journal"
+	"github.com/fabricwarden/fabricwarden/agent/report/notify"
+	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/bundle"
+	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+)
+
+func (a *app) run() *cobra.Command {
+	return &cobra.Command{
+		Use: "run", Short: "Run the agent; fabricwarden.service does this", Args: cobra.NoArgs,
+		Long: "Watch the node until SIGTERM. SIGHUP reloads the configuration.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			stayLight()
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return a.runAgent(ctx)
+		},
+	}
+}
+
+// stayLight suits the runtime to a process that mostly sleeps, on a machine with hundreds of cores.
+func stayLight() {
+	const gcPercent = 25
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(gcPercent)
+}
+
+func (a *app) runAgent(ctx context.Context) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	c, err := assemble.Load(a.configFile)
+	if err != nil {
+		return err
+	}
+	sockets := filepath.Join(c.RuntimeDir, "plugins")
+	lock, err := claimRuntimeDir(c.RuntimeDir, sockets)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	listener, err := control.Listen(c.RuntimeDir)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	send := journal.ForService(os.Stderr)
+	log, flush := journal.NewLog(send)
+	defer flush()
+	node, file := host.Local(c.RuntimeDir), store.In(c.StateDir)
+	warden := agent.New(agent.Options{
+		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
+		Outputs: []report.Output{journal.Output(send), notify.Output(), textfile.Output(Version), hooks.Output(node.Run, log)},
+		Reload:  func() (*config.Config, error) { return assemble.Load(a.configFile) },
+		SaveEvidence: func(ctx context.Context, c *config.Config, s agent.Snapshot) error {
+			return bundle.SaveEvidence(ctx, bundle.Contents{Node: node, Config: c, Status: s.Status, History: s.History, Version: Version})
+		},
+		Prove: func(context.Context, *config.Config) error { return nil },
+	})
+	go control.Serve(ctx, listener, warden)
+	go notify.Watchdog(ctx, warden.Alive)
+	go func() {
+		for range hangups {
+			_ = warden.ReloadConfig(ctx) // the agent logs a refusal, and shows it in the status
+		}
+	}()
+	warden.Run(ctx)
+	return nil
+}
+
+// claimRuntimeDir makes sure that this is the only agent, and only then clears away the sockets of the last.
+func claimRuntimeDir(dir, sockets string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, fmt.Errorf("the agent needs root: %w", err)
+	}
+	lock, err := proc.Lock(filepath.Join(dir, "agent.lock"))
+	if errors.Is(err, proc.ErrLocked) {
+		return nil, errors.New("an agent is already running; see `fabricwarden status`")
+	} else if err != nil {
+		return nil, fmt.Errorf("the agent needs root: %w", err)
+	}
+	return lock, errors.Join(os.RemoveAll(sockets), os.Mkdir(sockets, 0o700))
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+const exitCodesHelp = "\n\nIt exits 0 for healthy or not_applicable, 1 for warning, 2 for unhealthy, and 3 for unknown or pending."
+
+func (a *app) status() *cobra.Command {
+	return verdictCommand(&cobra.Command{
+		Use: "status", Short: "Show what the agent knows",
+		Long:    "Show the verdict, each check, and each finding with its next step. Any user may ask, and it never touches the driver." + exitCodesHelp,
+		Example: "  fabricwarden status\n  fabricwarden status --json | jq .findings\n  fabricwarden status --fail-on unhealthy",
+	}, func(cmd *cobra.Command) (status.Status, error) {
+		reply, err := a.ask(cmd.Context(), control.Status)
+		if errors.Is(err, control.ErrNoAgent) {
+			return withoutAgent(err), nil
+		}
+		return reply.Status, err
+	})
+}
+
+// withoutAgent has the shape of any other status, so that a script needs no special case.
+func withoutAgent(err error) status.Status {
+	return status.Status{
+		Verdict: status.Unknown, Observed: time.Now().UTC().Truncate(time.Millisecond), Problems: []string{err.Error()},
+		Recovery: status.Recovery{Target: check.Node}, Checks: []status.Check{}, Findings: []status.Finding{}, Pending: []status.Finding{},
+	}
+}
+
+// verdictCommand gives a command that finds a status the flags, output and exit codes that go with one.
+func verdictCommand(cmd *cobra.Command, find func(*cobra.Command) (status.Status, error)) *cobra.Command {
+	asJSON := jsonFlag(cmd)
+	failOn := choiceFlag(cmd, "fail-on", "exit 0 for anything milder than this `VERDICT`", status.Warning, status.Pending, status.Unknown, status.Unhealthy)
+	cmd.Args, cmd.Annotations = cobra.NoArgs, judges
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := find(cmd)
+		switch {
+		case err != nil:
+		case *asJSON:
+			err = printJSON(cmd, s)
+		case len(s.Checks) == 0:
+			screen(cmd).Line("unknown: ", s.Problems[0])
+		default:
+			screen(cmd).Status(s)
+		}
+		if err != nil || (failOn.value != "" && failOn.value.WorseThan(s.Verdict)) {
+			return err
+		}
+		return exitFor(s.Verdict)
+	}
+	return cmd
+}
+
+func exitFor(v status.Verdict) error {
+	switch v {
+	case status.Healthy, status.NotApplicable:
+		return nil
+	case status.Warning:
+		return exit(exitWarning)
+	case status.Unhealthy:
+		return exit(exitUnhealthy)
+	default:
+		return exit(exitUnknown)
+	}
+}

@@ -1,0 +1,58 @@
+package demo_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/demo"
+	"github.com/fabricwarden/fabricwarden/internal/render"
+)
+
+// stage has no patience: in a bubble, what is true is true at once.
+func stage(t *testing.T) demo.Stage {
+	t.Helper()
+	return demo.Stage{Screen: render.On(t.Output()), Settle: func(passed time.Duration) {
+		time.Sleep(passed)
+		synctest.Wait()
+	}}
+}
+
+func TestScenarios(t *testing.T) {
+	for _, s := range demo.Scenarios() {
+		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				if err := demo.Play(t.Context(), s, stage(t)); err != nil {
+					t.Error(err)
+				}
+			})
+		})
+	}
+}
+
+func TestEveryFieldCaseHasAScenario(t *testing.T) {
+	for number := 1; number <= 54; number++ {
+		if s, ok := demo.Find(fmt.Sprint(number)); !ok || !strings.Contains(s.Script, "\nexpect ") {
+			t.Errorf("case %d has no scenario that expects something", number)
+		}
+	}
+}
+
+func TestAScenarioCanFail(t *testing.T) {
+	for script, want := range map[string]string{
+		"start\nfm kill\nexpect healthy":   "FABRIC_MANAGER_NOT_RUNNING",
+		"start\nfm kill\nwait 1s":          "false alarm",
+		"start\nrepair fabric-reset":       "the agent did: stop persistenced",
+		"start\ngpu 0 catches-fire":        "not known here",
+		"start\nshows a word that is lost": "it is not in",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			if err := demo.Play(t.Context(), demo.Scenario{Script: script}, stage(t)); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%q: got %v, want an error with %q", script, err, want)
+			}
+		})
+	}
+}

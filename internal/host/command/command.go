@@ -1,0 +1,98 @@
+// Package command runs other programs: as argv, never through a shell, and with bounded time and output.
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// MaxOutput is how much of a program's output is kept.
+const MaxOutput = 1 << 20
+
+// killAfter is how long a program has between SIGTERM and SIGKILL.
+const killAfter = 2 * time.Second
+
+// Command is one run of a program.
+type Command struct {
+	Argv    []string
+	Stdin   []byte
+	Env     []string
+	Timeout time.Duration
+}
+
+// Runner runs a command and returns its standard output. An error quotes what the program said,
+// and never its arguments, which may hold secrets.
+type Runner func(ctx context.Context, c Command) ([]byte, error)
+
+// Run is the Runner of the machine. It returns on time even if the program is stuck in the kernel.
+func Run(ctx context.Context, c Command) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("no answer within %s", c.Timeout))
+	defer cancel()
+	var stdout, stderr Capped
+	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = append(Environment(), c.Env...), bytes.NewReader(c.Stdin), &stdout, &stderr
+	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, killAfter
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	done := make(chan error, 1)
+	go func() { done <- cmd.Wait() }()
+	select {
+	case err := <-done:
+		if err == nil || errors.Is(err, exec.ErrWaitDelay) {
+			return stdout.Bytes(), nil
+		}
+		if said := text.Line(string(stdout.Bytes()) + " " + string(stderr.Bytes())); said != "" {
+			err = fmt.Errorf("%w: %s", err, said)
+		}
+		return stdout.Bytes(), fmt.Errorf("%s: %w", c.Argv[0], err)
+	case <-ctx.Done():
+		go endGroup(cmd.Process.Pid, done)
+		return nil, fmt.Errorf("%s: %w", c.Argv[0], context.Cause(ctx))
+	}
+}
+
+func endGroup(group int, done <-chan error) {
+	_ = syscall.Kill(-group, syscall.SIGTERM)
+	select {
+	case <-done:
+	case <-time.After(killAfter):
+	}
+	_ = syscall.Kill(-group, syscall.SIGKILL)
+}
+
+// Environment is ours, less what systemd and the agent meant for this process alone.
+func Environment() []string {
+	private := []string{"NOTIFY_SOCKET=", "WATCHDOG_", "JOURNAL_STREAM=", "GOMAXPROCS=", "GOGC=", "FABRICWARDEN_", "PLUGIN_"}
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(private, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+	})
+}
+
+// Self prepares a run of this very binary, which stays the same when an upgrade replaces the file.
+func Self(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
+	cmd.Args[0], cmd.Env = "fabricwarden", append(Environment(), "GOMAXPROCS=1")
+	return cmd
+}
+
+// Capped keeps the first MaxOutput bytes written to it.
+type Capped struct{ kept []byte }
+
+func (c *Capped) Write(p []byte) (int, error) {
+	c.kept = append(c.kept, p[:min(len(p), MaxOutput-len(c.kept))]...)
+	return len(p), nil
+}
+
+// Bytes returns what was kept.
+func (c *Capped) Bytes() []byte { return c.kept }

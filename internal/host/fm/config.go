@@ -1,0 +1,106 @@
+package fm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+)
+
+const (
+	defaultConfig  = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
+	defaultLog     = "/var/log/fabricmanager.log"
+	defaultBinary  = "/usr/bin/" + Daemon
+	containerRoot  = "/run/nvidia/driver"
+	maxConfig      = 1 << 20
+	versionTimeout = 3 * time.Second
+)
+
+// Config is what matters here of fabricmanager.cfg.
+type Config struct {
+	LogFile string
+	// Mode is FABRIC_MODE. In any mode but "0" a hypervisor decides when GPUs join the fabric.
+	Mode string
+}
+
+// Shared reports whether a hypervisor runs the fabric.
+func (c Config) Shared() bool { return c.Mode != "0" }
+
+// ReadConfig reads the file that argv names, or the default one. If there is none, the defaults apply.
+func ReadConfig(files fs.FS, argv []string, inContainer bool) (Config, error) {
+	root, name := "/", defaultConfig
+	if inContainer {
+		root = containerRoot
+	}
+	for i, arg := range argv {
+		if flag, value, joined := strings.Cut(arg, "="); flag == "-c" || flag == "--config" || flag == "--fm-config-file" {
+			if joined {
+				name = value
+			} else if i+1 < len(argv) {
+				name = argv[i+1]
+			}
+		}
+	}
+	if !path.IsAbs(name) { // a variable that systemd expands
+		name = defaultConfig
+	}
+	var content []byte
+	file, err := files.Open(relative(path.Join(root, name)))
+	if err == nil {
+		defer file.Close()
+		content, err = io.ReadAll(io.LimitReader(file, maxConfig))
+	}
+	config := parseConfig(string(content))
+	config.LogFile = path.Join(root, config.LogFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return config, fmt.Errorf("cannot read Fabric Manager's configuration: %w", err)
+	}
+	return config, nil
+}
+
+func parseConfig(content string) Config {
+	config := Config{LogFile: defaultLog, Mode: "0"}
+	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
+		line, _, _ = strings.Cut(line, "#")
+		key, value, _ := strings.Cut(line, "=")
+		if value = strings.Trim(value, " \t\r\n\""); value == "" {
+			continue
+		}
+		switch strings.ToUpper(strings.TrimSpace(key)) {
+		case "LOG_FILE_NAME":
+			config.LogFile = value
+		case "FABRIC_MODE":
+			config.Mode = value
+		}
+	}
+	return config
+}
+
+func relative(name string) string { return strings.TrimPrefix(path.Clean(name), "/") }
+
+// Binary tells the version of the Fabric Manager on disk, and asks again only when the file changes.
+type Binary struct{ stamp, version string }
+
+// Version is empty if it cannot be told.
+func (b *Binary) Version(ctx context.Context, files fs.FS, run command.Runner, argv []string) string {
+	name := defaultBinary
+	if len(argv) > 0 && path.IsAbs(argv[0]) && path.Base(argv[0]) == Daemon {
+		name = argv[0]
+	}
+	info, err := fs.Stat(files, relative(name))
+	if err != nil {
+		return ""
+	}
+	if stamp := fmt.Sprint(name, info.Size(), info.ModTime()); stamp != b.stamp || b.version == "" {
+		out, _ := run(ctx, command.Command{Argv: []string{name, "--version"}, Timeout: versionTimeout})
+		b.stamp, b.version = stamp, platform.Version.FindString(string(out))
+	}
+	return b.version
+}

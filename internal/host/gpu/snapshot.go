@@ -1,0 +1,157 @@
+// Package gpu shares one snapshot of all GPUs among the plugins, and the lock that allows one user of the
+// driver at a time. NVML itself is called only by package nvml, in a short-lived child.
+package gpu
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Return is a result of NVML.
+type Return int
+
+// The results that mean something to a plugin.
+const (
+	OK              Return = 0
+	InvalidArgument Return = 2
+	NotSupported    Return = 3
+	NoDriver        Return = 9
+	NoLibrary       Return = 12
+	NoFunction      Return = 13
+	Lost            Return = 15
+	ResetRequired   Return = 16
+	VersionMismatch Return = 18
+	NoResources     Return = 23
+	StructVersion   Return = 25
+	UnknownError    Return = 999
+)
+
+var returnNames = map[Return]string{
+	OK: "Success", InvalidArgument: "Invalid Argument", NotSupported: "Not Supported", 4: "Insufficient Permissions",
+	NoDriver: "Driver Not Loaded", 10: "Timeout", NoLibrary: "libnvidia-ml.so.1 Not Found", NoFunction: "Function Not Found",
+	Lost: "GPU Is Lost", ResetRequired: "Reset Required", VersionMismatch: "Driver/Library Version Mismatch",
+	NoResources: "Insufficient Resources", UnknownError: "Unknown Error",
+}
+
+func (r Return) String() string {
+	if name, ok := returnNames[r]; ok {
+		return fmt.Sprintf("%s (%d)", name, int(r))
+	}
+	return fmt.Sprintf("error %d", int(r))
+}
+
+// Snapshot is one read of all GPUs.
+type Snapshot struct {
+	Started check.Uptime `json:"started"`
+	// Failure is why the reader gave no answer. HungSince is set if that was a timeout, to the start of
+	// the first of the reads that have timed out in a row.
+	Failure   string       `json:"failure,omitempty"`
+	HungSince check.Uptime `json:"hung_since,omitempty"`
+	// Init is the result of starting NVML.
+	Init Return `json:"init,omitempty"`
+	GPUs []GPU  `json:"gpus,omitempty"`
+}
+
+// Problem is why the snapshot says nothing about the GPUs, or empty.
+func (s Snapshot) Problem() string {
+	if s.Init != OK {
+		return "NVML did not start: " + s.Init.String()
+	}
+	return s.Failure
+}
+
+// GPU is one GPU. If Err is set, the rest may be incomplete, even Address.
+type GPU struct {
+	Address string `json:"pci"`
+	Err     Return `json:"error,omitempty"`
+	UUID    string `json:"uuid,omitempty"`
+	Serial  string `json:"serial,omitempty"`
+	Slot    int    `json:"slot,omitempty"`
+	// Minor is the N of /dev/nvidiaN.
+	Minor int `json:"minor"`
+	// Persistent is nil where persistence mode is not supported.
+	Persistent *bool          `json:"persistent,omitempty"`
+	MIG        bool           `json:"mig,omitempty"`
+	Recovery   RecoveryAction `json:"recovery_action,omitempty"`
+	Fabric     Fabric         `json:"fabric,omitzero"`
+	Links      []Link         `json:"links,omitempty"`
+	// Peers holds, by address, the best way to reach each GPU that NVML answered for.
+	Peers map[string]Path `json:"peers,omitempty"`
+}
+
+// RecoveryAction is what the driver says that a GPU needs. Xid 154 uses the same numbers.
+type RecoveryAction int
+
+// NeedsReset is true for "reset", "drain and reset" and "bus reset".
+func (a RecoveryAction) NeedsReset() bool { return a == 1 || a == 4 || a == 6 }
+
+// NeedsReboot is true for "node reboot" and "system reboot".
+func (a RecoveryAction) NeedsReboot() bool { return a == 2 || a == 7 }
+
+// FabricState is how far a GPU has come in joining the fabric.
+type FabricState int
+
+// The fabric states. GPUs before Hopper, and those with no switch, read NoFabric.
+const (
+	NoFabric FabricState = iota
+	NotStarted
+	InProgress
+	Completed
+)
+
+// Fabric is a GPU's registration with the fabric.
+type Fabric struct {
+	State FabricState `json:"state"`
+	// Status counts only once State is Completed.
+	Status Return `json:"status,omitempty"`
+	// Cluster is empty for the zero UUID.
+	Cluster string `json:"cluster,omitempty"`
+	Mask    uint32 `json:"health_mask,omitempty"`
+	Summary int    `json:"health_summary,omitempty"`
+}
+
+// Waiting reports whether the GPU expects a fabric and has not joined it.
+func (f Fabric) Waiting() bool { return f.State == NotStarted || f.State == InProgress }
+
+// Counter is the NVML field id of an error counter.
+type Counter int
+
+// The error counters of a link: three before Blackwell, the rest on it.
+const (
+	Replays         Counter = 161
+	Recoveries      Counter = 162
+	CRCErrors       Counter = 163
+	ReceiveErrors   Counter = 208
+	IntegrityErrors Counter = 211
+	RecoveryEvents  Counter = 215
+	EffectiveErrors Counter = 219
+)
+
+// Link is one NVLink that the GPU supports.
+type Link struct {
+	Index int `json:"index"`
+	// Up is also true for a link that sleeps to save power.
+	Up bool `json:"up"`
+	// Version is NVML's number for the generation: 4 is NVLink 3.0, 6 is 4.0, 7 is 5.0.
+	Version int `json:"version,omitempty"`
+	// Peer is the address of the GPU at the other end, and empty for a switch or a CPU.
+	Peer   string             `json:"peer,omitempty"`
+	Errors map[Counter]uint64 `json:"errors,omitempty"`
+}
+
+// LinksUp counts the links that are up.
+func (g GPU) LinksUp() int {
+	return len(slices.DeleteFunc(slices.Clone(g.Links), func(l Link) bool { return !l.Up }))
+}
+
+// Path is a way from one GPU to another.
+type Path string
+
+// The paths, best first.
+const (
+	NVLink Path = "nvlink"
+	PCIe   Path = "pcie"
+	Host   Path = "host"
+)

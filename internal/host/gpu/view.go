@@ -1,0 +1,196 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+)
+
+// The waits between looks at a lock that another process holds.
+const (
+	firstPoll = 50 * time.Millisecond
+	lastPoll  = time.Second
+)
+
+// Purpose is why the lock is held.
+type Purpose string
+
+// The purposes.
+const (
+	ForRead  Purpose = "read"
+	ForProbe Purpose = "probe"
+	ForReset Purpose = "reset"
+	ForPause Purpose = "pause"
+)
+
+// Holder describes who has the lock.
+type Holder struct {
+	Purpose  Purpose      `json:"purpose"`
+	PID      int          `json:"pid,omitempty"`
+	Started  check.Uptime `json:"started"`
+	Deadline check.Uptime `json:"deadline"`
+}
+
+func (h Holder) String() string {
+	if h.PID == 0 {
+		return "a " + string(h.Purpose)
+	}
+	return fmt.Sprintf("a %s (pid %d)", h.Purpose, h.PID)
+}
+
+// ErrBusy says that someone else has the lock.
+var ErrBusy = errors.New("the GPUs are locked")
+
+// Read describes a wanted snapshot.
+type Read struct {
+	NotBefore check.Uptime
+	Timeout   time.Duration
+	// Library is the NVML to load, or empty for the system's.
+	Library string
+}
+
+// Access is the way to the driver that all processes on the node share.
+type Access interface {
+	// Latest returns the most recent snapshot, which is zero if there is none.
+	Latest() Snapshot
+	// Refresh makes Latest fresh enough, or returns ErrBusy. It lasts as long as the reader does.
+	Refresh(ctx context.Context, r Read) error
+	// User returns the process that is in the driver on our behalf.
+	User() (Holder, bool)
+	// Reserve keeps new users out until Release, even if this process dies. It does not wait for the present one.
+	Reserve(h Holder) error
+	Release(p Purpose) error
+	Reserved() (Holder, bool)
+}
+
+// AwaitIdle returns once no process of ours is in the driver, or names the one that is past its deadline.
+func AwaitIdle(ctx context.Context, access Access, c clock.Clock) error {
+	for {
+		user, busy := access.User()
+		switch {
+		case !busy:
+			return nil
+		case c.Now() >= user.Deadline:
+			return fmt.Errorf("%s is stuck in the driver", user)
+		case !clock.Sleep(ctx, c, firstPoll):
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// View gives one plugin the shared snapshot without ever making it wait.
+type View struct {
+	access Access
+	clock  clock.Clock
+	// safe is false when calling NVML could load the module.
+	safe   func() bool
+	wanted chan Read
+
+	mu      sync.Mutex
+	failure Snapshot
+}
+
+// NewView makes a View. It fetches nothing unless Run is running.
+func NewView(access Access, c clock.Clock, safe func() bool) *View {
+	return &View{access: access, clock: c, safe: safe, wanted: make(chan Read, 1)}
+}
+
+// Get returns a snapshot that is fresh enough, or one that says why there can be none.
+// If it returns false a read is under way, and Run will wake the plugin.
+func (v *View) Get(r Read) (Snapshot, bool) {
+	latest := v.access.Latest()
+	if latest.Started >= r.NotBefore && latest.Started > 0 {
+		return latest, true
+	}
+	if stuck, overdue := v.overdue(latest); overdue {
+		return stuck, true
+	}
+	v.mu.Lock()
+	failure := v.failure
+	v.mu.Unlock()
+	if failure.Started >= r.NotBefore && failure.Started > 0 {
+		return failure, true
+	}
+	select {
+	case <-v.wanted:
+	default:
+	}
+	v.wanted <- r
+	if latest.HungSince > 0 {
+		// The driver counts as hung until a read ends, not only until the next one starts.
+		latest.Started = v.clock.Now()
+		return latest, true
+	}
+	return Snapshot{}, false
+}
+
+func (v *View) overdue(latest Snapshot) (Snapshot, bool) {
+	now := v.clock.Now()
+	if user, busy := v.access.User(); busy && now >= user.Deadline {
+		hung := timedOut(user, latest)
+		hung.Started = now
+		return hung, true
+	}
+	if h, reserved := v.access.Reserved(); reserved && now >= h.Deadline {
+		return Snapshot{Started: now, Failure: "the GPUs are locked for " + h.String()}, true
+	}
+	return Snapshot{}, false
+}
+
+// timedOut is the snapshot of a holder that passed its deadline.
+func timedOut(h Holder, previous Snapshot) Snapshot {
+	s := Snapshot{Started: h.Started, HungSince: h.Started}
+	s.Failure = fmt.Sprintf("the driver did not answer %s within %s", h, h.Deadline.Sub(h.Started).Round(time.Millisecond))
+	if previous.HungSince > 0 {
+		s.HungSince = previous.HungSince
+	}
+	return s
+}
+
+// Run fetches what Get asked for. It returns once ctx has ended and its reader is gone.
+func (v *View) Run(ctx context.Context, wake func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case r := <-v.wanted:
+			if err := v.fetch(ctx, r, wake); err != nil {
+				v.mu.Lock()
+				v.failure = Snapshot{Started: v.clock.Now(), Failure: err.Error()}
+				v.mu.Unlock()
+			}
+			wake()
+		}
+	}
+}
+
+func (v *View) fetch(ctx context.Context, r Read, wake func()) error {
+	for wait := firstPoll; ; wait = min(wait+wait/2, lastPoll) {
+		if !v.safe() {
+			return errors.New("the NVIDIA driver is not loaded")
+		}
+		if err := v.refresh(ctx, r, wake); !errors.Is(err, ErrBusy) {
+			return err
+		}
+		if _, overdue := v.overdue(Snapshot{}); overdue || !clock.Sleep(ctx, v.clock, wait) {
+			return nil
+		}
+	}
+}
+
+// refresh also wakes the plugin when the reader passes its deadline, since the reader may never end.
+func (v *View) refresh(ctx context.Context, r Read, wake func()) error {
+	reading, done := context.WithCancel(ctx)
+	defer done()
+	go func() {
+		if clock.Sleep(reading, v.clock, r.Timeout+firstPoll) {
+			wake()
+		}
+	}()
+	return v.access.Refresh(ctx, r)
+}

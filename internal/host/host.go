@@ -1,0 +1,39 @@
+// Package host and those below it are the only code that touches the machine.
+package host
+
+import (
+	"context"
+	"io/fs"
+	"os"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+)
+
+// Node is everything that plugins and strategies can see or do. Package sim makes another.
+type Node struct {
+	Clock clock.Clock
+	// Files is the root of the file system.
+	Files      fs.FS
+	FollowFile func(ctx context.Context, path string, changed func())
+	Units      unit.Manager
+	Journal    unit.Journal
+	Procs      proc.Table
+	GPUs       gpu.Access
+	KernelLog  func() kmsg.Ring
+	Run        command.Runner
+}
+
+// Local is this machine. The GPU lock and snapshot live in runtimeDir.
+func Local(runtimeDir string) Node {
+	return Node{
+		Clock: clock.System{}, Files: os.DirFS("/"), FollowFile: follow.File,
+		Units: &unit.Systemd{}, Journal: unit.ReadJournal, Procs: proc.System{}, GPUs: gpu.Dir(runtimeDir),
+		KernelLog: func() kmsg.Ring { return &kmsg.Device{} }, Run: command.Run,
+	}
+}

@@ -1,0 +1,73 @@
+package kmsg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// maxRecord is more than the kernel ever returns from one read.
+const maxRecord = 8192
+
+// Device is the Ring in /dev/kmsg.
+type Device struct {
+	mu     sync.Mutex
+	file   *os.File
+	buffer [maxRecord]byte
+}
+
+func (d *Device) open() (syscall.RawConn, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.file == nil {
+		file, err := os.OpenFile("/dev/kmsg", os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the kernel log: %w", err)
+		}
+		d.file = file
+	}
+	return d.file.SyscallConn()
+}
+
+// Drain is for one goroutine at a time.
+func (d *Device) Drain(each func(record []byte)) error {
+	conn, err := d.open()
+	if err != nil {
+		return err
+	}
+	var readErr error
+	err = conn.Control(func(fd uintptr) {
+		for {
+			n, err := syscall.Read(int(fd), d.buffer[:])
+			switch {
+			case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.EINTR):
+				// After an overrun the next read returns the oldest record that is left.
+			case errors.Is(err, syscall.EAGAIN), err == nil && n == 0:
+				return
+			case err != nil:
+				readErr = fmt.Errorf("cannot read the kernel log: %w", err)
+				return
+			default:
+				each(d.buffer[:n])
+			}
+		}
+	})
+	return errors.Join(err, readErr)
+}
+
+// Follow waits in Go's poller, and so holds no thread.
+func (d *Device) Follow(ctx context.Context, readable func()) {
+	conn, err := d.open()
+	if err != nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { _ = d.file.SetReadDeadline(time.Now()) })()
+	_ = conn.Read(func(uintptr) bool {
+		readable()
+		return false
+	})
+}

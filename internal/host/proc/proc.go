@@ -1,0 +1,224 @@
+// Package proc looks at processes. It never signals one.
+package proc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+const (
+	// maxName is the length to which the kernel cuts a process's name.
+	maxName = 15
+	// firstUser is the lowest uid of a person, whose process could take a daemon's name.
+	firstUser = 1000
+	// tick is the unit of a start time in /proc, which is the same on every Linux port that NVIDIA supports.
+	tick = 10 * time.Millisecond
+)
+
+// Table is the node's processes.
+type Table interface {
+	// Get returns false for a process that has ended.
+	Get(pid int) (Process, bool)
+	// Find returns the oldest system daemon of that name.
+	Find(name string) (Process, bool, error)
+	// Holders returns every process that has an NVIDIA device open.
+	Holders() ([]Holder, error)
+	// AwaitExit returns true when the process has ended, and false if ctx ends first or it cannot wait.
+	AwaitExit(ctx context.Context, pid int) bool
+	// Installing reports whether apt or dpkg is at work.
+	Installing() (bool, error)
+}
+
+// Process is one process.
+type Process struct {
+	PID  int
+	Name string
+	// State is the letter that ps shows.
+	State   string
+	Started check.Uptime
+}
+
+// Named reports whether the process has that name, as far as the kernel keeps it.
+func (p Process) Named(name string) bool { return p.Name == name[:min(len(name), maxName)] }
+
+// Holder is a process with NVIDIA devices open.
+type Holder struct {
+	Process
+	// Unit is the systemd unit that the process runs in, if any.
+	Unit    string
+	Devices []string
+}
+
+// System is the Table in /proc.
+type System struct{}
+
+// Get reads one process.
+func (System) Get(pid int) (Process, bool) {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return Process{}, false
+	}
+	return describe(p)
+}
+
+func describe(p procfs.Proc) (Process, bool) {
+	stat, err := p.Stat()
+	// A zombie whose other threads live on still holds its files.
+	if err != nil || (stat.State == "Z" && stat.NumThreads <= 1) {
+		return Process{}, false
+	}
+	return Process{p.PID, text.Line(stat.Comm), stat.State, check.Uptime(stat.Starttime) * check.Uptime(tick)}, true
+}
+
+// Find searches all processes.
+func (System) Find(name string) (Process, bool, error) {
+	all, err := procfs.AllProcs()
+	var oldest Process
+	for _, p := range all {
+		if comm, _ := p.Comm(); !(Process{Name: comm}).Named(name) {
+			continue
+		}
+		status, statusErr := p.NewStatus()
+		found, alive := describe(p)
+		if statusErr == nil && status.UIDs[0] < firstUser && alive && (oldest.PID == 0 || found.Started < oldest.Started) {
+			oldest = found
+		}
+	}
+	return oldest, oldest.PID != 0, err
+}
+
+// device matches what keeps a GPU from being reset, under whatever root a container sees it.
+var device = regexp.MustCompile(`/dev/nvidia(\d+|ctl|-uvm|-uvm-tools|-modeset|-nvlink|-nvswitch\w+)\b`)
+
+// Holders searches all open files. One process that cannot be searched is an error, since it may be a job.
+func (System) Holders() ([]Holder, error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, err
+	}
+	var holders []Holder
+	for _, p := range all {
+		devices, err := openDevices(p.PID)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
+			return nil, fmt.Errorf("cannot list the open files of pid %d: %w", p.PID, err)
+		}
+		if len(devices) == 0 {
+			continue
+		}
+		if process, alive := describe(p); alive {
+			holders = append(holders, Holder{process, unitOf(p), devices})
+		}
+	}
+	return holders, nil
+}
+
+// openDevices does not use procfs, which passes over links that it may not read.
+func openDevices(pid int) ([]string, error) {
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	entries, err := os.ReadDir(dir)
+	var devices []string
+	for _, entry := range entries {
+		target, linkErr := os.Readlink(dir + entry.Name())
+		if errors.Is(linkErr, fs.ErrPermission) {
+			return nil, linkErr
+		}
+		if name := device.FindString(target); name != "" {
+			devices = append(devices, name)
+		}
+	}
+	slices.Sort(devices)
+	return slices.Compact(devices), err
+}
+
+func unitOf(p procfs.Proc) string {
+	groups, _ := p.Cgroups()
+	for _, group := range groups {
+		if group.HierarchyID != 0 && !slices.Contains(group.Controllers, "name=systemd") {
+			continue
+		}
+		// The outermost unit counts: whatever lies below it is named by that unit's owner.
+		for part := range strings.SplitSeq(group.Path, "/") {
+			if suffix := path.Ext(part); suffix == ".service" || suffix == ".scope" {
+				return text.Line(part)
+			}
+		}
+	}
+	return ""
+}
+
+// AwaitExit waits on a pidfd.
+func (System) AwaitExit(ctx context.Context, pid int) bool {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return errors.Is(err, unix.ESRCH)
+	}
+	_ = unix.SetNonblock(fd, true)
+	file := os.NewFile(uintptr(fd), "pidfd")
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
+	conn, err := file.SyscallConn()
+	return err == nil && conn.Read(func(fd uintptr) bool {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		return ready > 0
+	}) == nil
+}
+
+// Installing asks who holds dpkg's locks, and takes neither.
+func (System) Installing() (bool, error) {
+	for _, name := range []string{"/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock"} {
+		file, err := os.Open(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return false, err
+		}
+		held, err := Locked(file)
+		_ = file.Close()
+		if held || err != nil {
+			return held, err
+		}
+	}
+	return false, nil
+}
+
+// Locked reports whether some other open of the file holds a write lock on it.
+func Locked(file *os.File) (bool, error) {
+	lock := unix.Flock_t{Type: unix.F_RDLCK}
+	err := unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &lock)
+	return lock.Type != unix.F_UNLCK && err == nil, err
+}
+
+// ErrLocked says that another process has the lock.
+var ErrLocked = errors.New("locked by another process")
+
+// Lock opens and locks a file that only its owner may open. The lock lasts until every copy of the descriptor
+// is closed, those in child processes included.
+func Lock(name string) (*os.File, error) {
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		_ = file.Close()
+		if errors.Is(err, unix.EAGAIN) {
+			err = ErrLocked
+		}
+		return nil, err
+	}
+	return file, nil
+}

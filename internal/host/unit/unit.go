@@ -1,0 +1,120 @@
+// Package unit reads and drives systemd units.
+package unit
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Manager is systemd.
+type Manager interface {
+	Get(ctx context.Context, name string) (State, error)
+	ShuttingDown(ctx context.Context) (bool, error)
+	// Watch calls changed whenever one of the units may have changed, until ctx ends. Run is the unit's
+	// InvocationID if the signal carried one; both are empty if anything may have changed.
+	Watch(ctx context.Context, names []string, changed func(name, run string))
+
+	// Start and Stop return when the job has ended, with an error if the unit did not get there.
+	Start(ctx context.Context, name string) error
+	Stop(ctx context.Context, name string) error
+	ResetFailed(ctx context.Context, name string) error
+	// Launch starts argv as a transient one-shot unit and returns at once. The unit keeps its result until
+	// it is stopped or reset.
+	Launch(ctx context.Context, name, description string, argv []string) error
+}
+
+// ActiveState is systemd's property of that name.
+type ActiveState string
+
+// The active states.
+const (
+	Active       ActiveState = "active"
+	Activating   ActiveState = "activating"
+	Deactivating ActiveState = "deactivating"
+	Inactive     ActiveState = "inactive"
+	Failed       ActiveState = "failed"
+)
+
+// LoadState is systemd's property of that name.
+type LoadState string
+
+// The load states that need telling apart.
+const (
+	Loaded   LoadState = "loaded"
+	NotFound LoadState = "not-found"
+	Masked   LoadState = "masked"
+)
+
+// State is a service at one moment.
+type State struct {
+	Name   string
+	Load   LoadState
+	Active ActiveState
+	// Sub, FileState and Result are SubState, UnitFileState and Result.
+	Sub, FileState, Result string
+	// Run is the InvocationID.
+	Run       string
+	JobQueued bool
+	Frozen    bool
+	// AutoRestart says that systemd restarts the service by itself.
+	AutoRestart bool
+	MainPID     int
+	ExitStatus  int
+	Argv        []string
+	// StartTimeout is zero if there is none.
+	StartTimeout time.Duration
+	// Started, Up and Down are when the unit last left inactive, became active, and stopped being so.
+	Started, Up, Down check.Uptime
+	// Dependents are the units that systemd stops along with this one.
+	Dependents []string
+}
+
+// Phase is what a State means to someone who wants the service running.
+type Phase int
+
+// The phases.
+const (
+	Running Phase = iota
+	Starting
+	// Restarting is the gap before systemd's own restart.
+	Restarting
+	Crashed
+	// NeverStarted is an enabled unit that has not run in this boot.
+	NeverStarted
+	// Stopped is down, or on its way down, because someone wanted that.
+	Stopped
+)
+
+// Phase interprets s.
+func (s State) Phase() Phase {
+	dying := s.Active == Deactivating && s.Result != "success"
+	switch {
+	case strings.Contains(s.Sub, "auto-restart"), dying && s.AutoRestart && !s.JobQueued:
+		return Restarting
+	case s.Active == Activating, s.JobQueued && s.IsDown():
+		return Starting
+	case s.Active == Failed, dying && !s.JobQueued:
+		return Crashed
+	case s.Active == Inactive && s.Started == 0 && strings.HasPrefix(s.FileState, "enabled"):
+		return NeverStarted
+	case s.Active == Inactive, s.Active == Deactivating:
+		return Stopped
+	}
+	return Running
+}
+
+// IsDown reports whether the unit has no process and is not on its way up.
+func (s State) IsDown() bool { return s.Active == Inactive || s.Active == Failed }
+
+// Killed reports whether a signal ended the last run.
+func (s State) Killed() bool { return s.Result == "signal" || s.Result == "core-dump" }
+
+// Evidence quotes the properties that a person would look at.
+func (s State) Evidence() string {
+	return fmt.Sprintf("%s: LoadState=%s ActiveState=%s SubState=%s Result=%s ExecMainStatus=%d UnitFileState=%s",
+		s.Name, s.Load, s.Active, s.Sub, s.Result, s.ExitStatus, s.FileState)
+}

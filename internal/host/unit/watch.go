@@ -1,0 +1,96 @@
+package unit
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+)
+
+// The waits between tries to reach a bus that is away.
+const (
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+// Watch matches on the units' own paths, so that other units' signals never reach this process.
+func (s *Systemd) Watch(ctx context.Context, names []string, changed func(name, run string)) {
+	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+		if conn, err := s.connect(); err == nil && watch(ctx, conn, names, changed) {
+			wait = firstRetry
+			changed("", "")
+		}
+		if !clock.Sleep(ctx, clock.System{}, wait) {
+			return
+		}
+	}
+}
+
+// watch returns when the connection or ctx ends, and reports whether it ever listened.
+func watch(ctx context.Context, conn *dbus.Conn, names []string, changed func(name, run string)) bool {
+	signals := make(chan *dbus.Signal, 16)
+	conn.Signal(signals)
+	defer conn.RemoveSignal(signals)
+	units := map[dbus.ObjectPath]string{}
+	matches := [][]dbus.MatchOption{
+		// LoadState and UnitFileState are never signalled; these two stand in for them.
+		{dbus.WithMatchSender(busName), dbus.WithMatchMember("Reloading")},
+		{dbus.WithMatchSender(busName), dbus.WithMatchMember("UnitFilesChanged")},
+		{dbus.WithMatchSender("org.freedesktop.DBus"), dbus.WithMatchMember("NameOwnerChanged"), dbus.WithMatchArg(0, busName)},
+	}
+	for _, name := range names {
+		units[unitPath(name)] = name
+		matches = append(matches, []dbus.MatchOption{
+			dbus.WithMatchSender(busName), dbus.WithMatchObjectPath(unitPath(name)), dbus.WithMatchArg(0, unitIface),
+		})
+	}
+	for _, match := range matches {
+		if conn.AddMatchSignalContext(ctx, match...) != nil {
+			_ = conn.Close()
+			return false
+		}
+	}
+	subscribe(ctx, conn)
+	changed("", "")
+	for {
+		select {
+		case <-ctx.Done():
+			return true
+		case signal, open := <-signals:
+			if !open {
+				return true
+			}
+			var iface string
+			var p properties
+			var invalidated []string
+			if name, ours := units[signal.Path]; ours && dbus.Store(signal.Body, &iface, &p, &invalidated) == nil {
+				changed(name, hex.EncodeToString(property[[]byte](p, "InvocationID")))
+			} else if settled(signal) {
+				subscribe(ctx, conn) // systemd may be a new process, or new on this bus
+				changed("", "")
+			}
+		}
+	}
+}
+
+// settled is false for the signals that say that systemd is about to be away for a moment.
+func settled(signal *dbus.Signal) bool {
+	var name, oldOwner, newOwner string
+	if dbus.Store(signal.Body, &name, &oldOwner, &newOwner) == nil {
+		return newOwner != ""
+	}
+	var reloading bool
+	return dbus.Store(signal.Body, &reloading) != nil || !reloading
+}
+
+// subscribe makes systemd send signals at all. It fails if that is already so, or if systemd is not on the
+// bus yet, in which case its arrival is signalled.
+func subscribe(ctx context.Context, conn *dbus.Conn) {
+	ctx, cancel := context.WithTimeoutCause(ctx, connectTimeout, errors.New("systemd does not answer"))
+	defer cancel()
+	conn.Object(busName, managerPath).CallWithContext(ctx, managerIface+".Subscribe", 0)
+}

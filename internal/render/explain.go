@@ -1,0 +1,68 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// Code is a condition and the check that declares it.
+type Code struct {
+	Check string
+	check.Condition
+}
+
+// fields are the labels and texts that both `explain` and the findings page show.
+func (c Code) fields() [][2]string {
+	fields := [][2]string{{"meaning", c.Meaning}, {"evidence", c.Evidence}, {"raised", rule(c.Rule)}}
+	if len(c.CausedBy) > 0 {
+		fields = append(fields, [2]string{"beneath", text.Join(c.CausedBy)})
+	}
+	return append(fields, [2]string{"remedy", string(cmp.Or(c.Remedy, check.Operator))}, [2]string{"next", c.NextStep})
+}
+
+func rule(r check.Rule) string {
+	switch {
+	case r.Kind == check.KindLatch:
+		return "by one event; it stands until a GPU reset, a driver load, a reboot or `fabricwarden clear`"
+	case r.Kind == check.KindRepeat:
+		return fmt.Sprintf("by %d events within %s", r.Count, text.Duration(r.Window))
+	case r.Hold.Timer != "":
+		return fmt.Sprintf("after boot grace, when seen for `%s`", r.Hold.Timer)
+	case r.Hold.Fixed > 0:
+		return "after boot grace, when seen for " + text.Duration(r.Hold.Fixed)
+	case r.SkipGrace:
+		return "at once, even in boot grace"
+	}
+	return "at once, after boot grace"
+}
+
+// Explain writes all that is known of a code.
+func (s Screen) Explain(c Code) {
+	s.Line(s.Paint(severityColour(c.Severity), string(c.Code)), fmt.Sprintf(" (%s, from the %s check)", c.Severity, c.Check))
+	for _, field := range c.fields() {
+		s.Field(field[0], field[1])
+	}
+}
+
+// FindingsPage is docs/findings.md.
+func FindingsPage(codes []Code) string {
+	var b strings.Builder
+	b.WriteString("# Findings\n\n<!-- Made from the plugins' conditions by `make generate`. Edit those, not this. -->\n\n" +
+		"`fabricwarden explain CODE` prints the same text. A fatal finding makes the node unhealthy; a warning leaves it in service.\n" +
+		"*Beneath* names the causes under which a code is listed as a symptom instead of being raised.\n" +
+		"The rule and remedy are the usual ones; the evidence of one finding can change them, and `status` shows what applies.\n")
+	for i, c := range codes {
+		if i == 0 || codes[i-1].Check != c.Check {
+			fmt.Fprintf(&b, "\n## %s\n", c.Check)
+		}
+		fmt.Fprintf(&b, "\n### %s\n\n- **severity**: %s\n", c.Code, c.Severity)
+		for _, field := range c.fields() {
+			fmt.Fprintf(&b, "- **%s**: %s\n", field[0], field[1])
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,122 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// Status writes the verdict on the first line, which is all that some readers get, and then the rest.
+func (s Screen) Status(st status.Status) {
+	verdict, rest, _ := strings.Cut(text.Line(st.Headline()), ":")
+	if rest != "" {
+		rest = ":" + rest
+	}
+	s.Line(s.Paint(verdictColours[st.Verdict], verdict), rest)
+	s.Line()
+	rows := [][]string{{"CHECK", "VERDICT"}}
+	for _, c := range st.Checks {
+		rows = append(rows, []string{c.Name, string(c.Verdict), text.Line(c.Reason)})
+	}
+	s.Table(rows, func(row, column int) Colour {
+		if row > 0 && column == 1 {
+			return verdictColours[st.Checks[row-1].Verdict]
+		} else if row == 0 {
+			return Dim
+		}
+		return ""
+	})
+	for _, f := range st.Findings {
+		s.finding(f, st.Observed)
+	}
+	if len(st.Pending) > 0 {
+		s.Line()
+		s.Line(s.Paint(Yellow, "Seen, not yet confirmed"))
+		for _, f := range st.Pending {
+			s.Field("for "+ago(f.Since, st.Observed), fmt.Sprintf("%s: %s", f.Code, f.Message))
+		}
+	}
+	s.Line()
+	s.footer(st)
+}
+
+func ago(since, now time.Time) string {
+	age := max(0, now.Sub(since)).Round(time.Second)
+	if age > 10*time.Minute {
+		age = age.Round(time.Minute)
+	}
+	return text.Duration(age)
+}
+
+func severityColour(severity check.Severity) Colour {
+	if severity == check.Fatal {
+		return Red
+	}
+	return Yellow
+}
+
+func (s Screen) finding(f status.Finding, now time.Time) {
+	s.Line()
+	s.Line(s.Paint(severityColour(f.Severity), string(f.Code)), fmt.Sprintf(" on %s, %s, for %s", f.Entity, f.Severity, ago(f.Since, now)))
+	s.Field("what", f.Message)
+	if d := f.Device; d.Address != "" {
+		s.Field("device", fmt.Sprintf("%s, %s, serial %s, slot %d", d.Address, cmp.Or(d.UUID, "UUID unknown"), cmp.Or(d.Serial, "unknown"), d.Slot))
+	}
+	if f.Confidence > 0 {
+		s.Field("estimate", fmt.Sprintf("confidence %.2f", f.Confidence))
+	}
+	for _, line := range f.Evidence {
+		s.Field("evidence", line)
+	}
+	for _, symptom := range f.Symptoms {
+		s.Field("symptom", fmt.Sprintf("%s: %s", symptom.Code, symptom.Message))
+	}
+	s.Field("next", f.NextStep)
+}
+
+func (s Screen) footer(st status.Status) {
+	r := st.Recovery
+	recovery := string(r.State)
+	switch {
+	case r.State == status.Failed:
+		recovery += ": " + r.Detail + ". Once the node is repaired, run `fabricwarden clear`."
+	case r.Detail != "":
+		recovery += ": " + r.Detail
+	case r.Blocked != "":
+		recovery += ", blocked: " + r.Blocked
+	case r.Would != "":
+		recovery += fmt.Sprintf("; %s would run if [recovery] allow named it", r.Would)
+	case r.Attempts > 0:
+		recovery += fmt.Sprintf("; attempts on %s so far: %d", r.Target, r.Attempts)
+	}
+	s.Field("recovery", recovery)
+	if driver := st.Node["driver"]; driver != "" {
+		s.Field("node", fmt.Sprintf("%s, %d GPUs, driver %s", st.Node["platform"], len(st.Devices), driver))
+	}
+	if p := st.Pause; p != nil {
+		until := "its command ends"
+		if !p.Until.IsZero() {
+			until = p.Until.Local().Format(time.DateTime)
+		}
+		s.Field("paused", fmt.Sprintf("until %s: %s. `fabricwarden resume` ends it.", until, cmp.Or(p.Reason, "no reason given")))
+	} else if st.InGrace && !st.Verdict.Usable() {
+		s.Field("grace", "the node is being given time to come up")
+	}
+	for _, problem := range st.Problems {
+		s.Field("problem", problem)
+	}
+}
+
+// Transition writes one line of history.
+func (s Screen) Transition(t status.Transition) {
+	colour := verdictColours[status.Verdict(t.To)]
+	if t.Event == status.FindingRaised {
+		colour = severityColour(t.Finding.Severity)
+	}
+	s.Line(s.Paint(Dim, fmt.Sprintf("%s %4d  ", t.Time.Local().Format(time.DateTime), t.Seq)), s.Paint(colour, text.Line(t.Message)))
+}

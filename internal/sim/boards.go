@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing/fstest"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+// uptime is how long a new node has been up, which is well past boot grace.
+const uptime = 3 * time.Hour
+
+const containerUnit = "cri-containerd-driver.scope"
+
+type board struct {
+	gpus, switches, links, wired int
+	registers, bridged           bool
+	cluster                      string
+	hostFM, containerFM          bool
+}
+
+var boards = map[string]board{
+	"none":      {},
+	"pcie":      {gpus: 4},
+	"a100-pcie": {gpus: 2, links: 12},
+	"h100-pcie": {gpus: 2, links: 18, wired: 12},
+	"gh200":     {gpus: 1, links: 18},
+	"a100":      {gpus: 8, switches: 6, links: 12, wired: 12, hostFM: true},
+	"h100":      {gpus: 8, switches: 4, links: 18, wired: 18, registers: true, hostFM: true},
+	"h100-x10":  {gpus: 80, switches: 4, links: 18, wired: 18, registers: true, hostFM: true},
+	"b200":      {gpus: 8, links: 18, wired: 18, registers: true, bridged: true, hostFM: true},
+	"gb200":     {gpus: 4, links: 18, wired: 18, registers: true, cluster: "6f1c0e5a9b7d4c32a8e4d1b05c3f7e92"},
+	"guest":     {gpus: 1, links: 18, registers: true},
+	"operator":  {gpus: 8, switches: 4, links: 18, wired: 18, registers: true, containerFM: true},
+}
+
+var gpuBuses = []int{0x1b, 0x3a, 0x4c, 0x61, 0x91, 0xba, 0xcb, 0xdb}
+
+// New returns a node with that kind of board, on which all is well and has been for hours.
+func New(kind string) (*Node, error) {
+	b, ok := boards[kind]
+	if !ok {
+		return nil, fmt.Errorf("there is no board %q, only %s", kind, text.Join(slices.Sorted(maps.Keys(boards))))
+	}
+	n := &Node{
+		Clock:   &Clock{up: check.Uptime(uptime), booted: time.Now().Add(-uptime).Truncate(time.Second)},
+		changed: make(chan struct{}), files: fstest.MapFS{}, units: map[string]*service{},
+		driver: driver{takes: 200 * time.Millisecond},
+	}
+	n.plug("0000:00:00.0", "0x8086", "0x060000")
+	n.fit(b)
+	const sinceBoot = uptime - 20*time.Second
+	n.boot(sinceBoot + 10*time.Second)
+	if b.gpus > 0 {
+		n.startedAgo(n.install(persistenceUnit), sinceBoot)
+	}
+	if b.hostFM {
+		n.startedAgo(n.install(fmUnit), sinceBoot)
+	}
+	if b.containerFM {
+		n.write("run/nvidia/driver/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1", "")
+		n.spawn(fm.Daemon, containerUnit, "/dev/nvidiactl", n.Clock.Now().Add(-sinceBoot))
+		n.register()
+		delete(n.units, persistenceUnit)
+	}
+	return n, nil
+}
+
+func (n *Node) plug(address, vendor, class string) {
+	n.write("sys/bus/pci/devices/"+address+"/vendor", vendor+"\n")
+	n.write("sys/bus/pci/devices/"+address+"/class", class+"\n")
+}
+
+func (n *Node) fit(b board) {
+	for i := range b.gpus {
+		n.driver.version = driverVersion
+		c := &card{wired: b.wired, GPU: gpu.GPU{
+			Address: fmt.Sprintf("%04x:%02x:00.0", i/len(gpuBuses), gpuBuses[i%len(gpuBuses)]), Minor: i, Slot: i + 1,
+			Fabric: gpu.Fabric{Cluster: b.cluster},
+		}}
+		n.label(c)
+		if b.registers {
+			c.Fabric.State = gpu.Completed
+		}
+		for link := range b.links {
+			const nvlink4 = 6
+			c.Links = append(c.Links, gpu.Link{Index: link, Version: nvlink4})
+		}
+		n.gpus = append(n.gpus, c)
+		n.plug(c.Address, "0x10de", "0x030200")
+	}
+	for i := range b.switches {
+		address := fmt.Sprintf("0000:%02x:00.0", 5+i)
+		n.plug(address, "0x10de", "0x068000")
+		n.write("proc/driver/nvidia-nvswitch/devices/"+address+"/information", "")
+	}
+	if b.bridged {
+		n.write("sys/class/infiniband/mlx5_0/device/vpd", "\x82\x20\x00ConnectX-7\x90VA\x12MLX:MN=MLNX:SMDL=SW_MNG")
+	}
+}
+
+// label gives a GPU an identity that no other has had.
+func (n *Node) label(c *card) {
+	id := n.next()
+	c.UUID, c.Serial = fmt.Sprintf("GPU-%08x-5eed-4000-8000-%012x", id, id), fmt.Sprint(1650000000000+id)
+}

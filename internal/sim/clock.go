@@ -1,0 +1,92 @@
+package sim
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// Clock moves only when it is told to, and by a nanosecond at each reading, so that no two moments are the same.
+type Clock struct {
+	mu     sync.Mutex
+	up     check.Uptime
+	booted time.Time
+	timers []timer
+}
+
+type timer struct {
+	at   check.Uptime
+	fire chan time.Time
+}
+
+// Now implements clock.Clock.
+func (c *Clock) Now() check.Uptime {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.up++
+	return c.up
+}
+
+// Wall implements clock.Clock.
+func (c *Clock) Wall() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.booted.Add(time.Duration(c.up))
+}
+
+// After implements clock.Clock.
+func (c *Clock) After(d time.Duration) <-chan time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := timer{c.up.Add(d), make(chan time.Time, 1)}
+	if d <= 0 {
+		close(t.fire)
+	} else {
+		c.timers = append(c.timers, t)
+	}
+	return t.fire
+}
+
+// Advance moves on by d, one timer at a time. After each it calls settle with the time that has passed,
+// which must let every goroutine come to rest.
+func (c *Clock) Advance(d time.Duration, settle func(time.Duration)) {
+	settle(0)
+	for end := c.Now().Add(d); c.Now() < end; {
+		settle(c.tick(end))
+	}
+}
+
+// tick takes timers that are nearly together as one.
+func (c *Clock) tick(end check.Uptime) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	next := end
+	for _, t := range c.timers {
+		next = min(next, t.at.Add(time.Microsecond))
+	}
+	passed := max(0, next.Sub(c.up))
+	c.up = c.up.Add(passed)
+	c.timers = slices.DeleteFunc(c.timers, func(t timer) bool {
+		if t.at <= c.up {
+			close(t.fire)
+		}
+		return t.at <= c.up
+	})
+	return passed
+}
+
+// StepWall moves the wall clock alone, as NTP or a person can.
+func (c *Clock) StepWall(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.booted = c.booted.Add(d)
+}
+
+func (c *Clock) reboot() {
+	const downtime, kernelStart = 2 * time.Minute, 10 * time.Second
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.booted, c.up, c.timers = c.booted.Add(time.Duration(c.up)+downtime), check.Uptime(kernelStart), nil
+}

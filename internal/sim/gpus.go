@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// card is a GPU, with the faults that a reset cures and those that it does not.
+type card struct {
+	gpu.GPU
+	// wired is how many links are up on a good day.
+	wired                       int
+	noP2P, hidden               bool
+	neverRegisters, staysBroken bool
+}
+
+type driver struct {
+	version string
+	init    gpu.Return
+	// takes is how long a read lasts, if it ends.
+	takes    time.Duration
+	hung     bool
+	user     gpu.Holder
+	reserved map[gpu.Purpose]gpu.Holder
+	latest   gpu.Snapshot
+}
+
+func (c *card) setLinksUp(up int) {
+	c.Links = slices.Clone(c.Links)
+	for i := range c.Links {
+		c.Links[i].Up = i < up
+	}
+}
+
+func (n *Node) resetGPUs() {
+	for _, c := range n.gpus {
+		if c.Persistent = new(false); c.staysBroken {
+			continue
+		}
+		c.setLinksUp(c.wired)
+		c.noP2P, c.Recovery, c.Err = false, 0, gpu.OK
+		if c.Fabric.State != gpu.NoFabric && c.Fabric.Cluster == "" {
+			c.Fabric = gpu.Fabric{State: gpu.InProgress}
+		}
+	}
+}
+
+func (n *Node) setPersistence(on bool) {
+	for _, c := range n.gpus {
+		c.Persistent = new(on)
+	}
+}
+
+func (n *Node) snapshot() gpu.Snapshot {
+	s := gpu.Snapshot{Started: n.driver.user.Started, Init: n.driver.init}
+	for _, c := range n.gpus {
+		switch g := c.GPU; {
+		case c.hidden || s.Init != gpu.OK:
+		case c.Err != gpu.OK: // NVML gives no handle for it, and so no address
+			s.GPUs = append(s.GPUs, gpu.GPU{Err: c.Err})
+		default:
+			g.Peers = map[string]gpu.Path{}
+			for _, peer := range n.gpus {
+				if peer != c && peer.Err == gpu.OK && !peer.hidden {
+					g.Peers[peer.Address] = map[bool]gpu.Path{true: gpu.NVLink, false: gpu.PCIe}[c.reaches() && peer.reaches()]
+				}
+			}
+			s.GPUs = append(s.GPUs, g)
+		}
+	}
+	return s
+}
+
+func (c *card) reaches() bool { return c.LinksUp() > 0 && !c.noP2P && !c.MIG && !c.Fabric.Waiting() }
+
+type access struct{ n *Node }
+
+func (a access) Latest() gpu.Snapshot {
+	return read(a.n, func() gpu.Snapshot { return a.n.driver.latest })
+}
+
+// Refresh lets a reader outlive its caller, as one that is stuck in the kernel does.
+func (a access) Refresh(ctx context.Context, r gpu.Read) (err error) {
+	n, pid := a.n, 0
+	n.change(func() {
+		switch now := n.Clock.Now(); {
+		case n.driver.user.PID != 0 || len(n.driver.reserved) > 0:
+			err = gpu.ErrBusy
+		case n.files["sys/module/nvidia"] == nil:
+			n.actions, err = append(n.actions, "load the module"), errors.New("NVML had to load the module")
+		case n.driver.latest.Started < r.NotBefore:
+			pid = n.next()
+			n.driver.user = gpu.Holder{Purpose: gpu.ForRead, PID: pid, Started: now, Deadline: now.Add(r.Timeout)}
+			n.later(n.driver.takes, n.finishRead)
+		}
+	})
+	if pid != 0 && !n.await(ctx, func() bool { return n.driver.user.PID != pid }) {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (n *Node) finishRead() {
+	if n.driver.hung {
+		n.later(10*time.Second, n.finishRead)
+		return
+	}
+	n.driver.latest, n.driver.user = n.snapshot(), gpu.Holder{}
+}
+
+func (a access) User() (gpu.Holder, bool) {
+	user := read(a.n, func() gpu.Holder { return a.n.driver.user })
+	return user, user.PID != 0
+}
+
+func (a access) Reserve(h gpu.Holder) error {
+	a.n.change(func() { a.n.driver.reserved[h.Purpose] = h })
+	return nil
+}
+
+func (a access) Release(p gpu.Purpose) error {
+	a.n.change(func() { delete(a.n.driver.reserved, p) })
+	return nil
+}
+
+func (a access) Reserved() (gpu.Holder, bool) {
+	holders := append(read(a.n, func() []gpu.Holder { return slices.Collect(maps.Values(a.n.driver.reserved)) }), gpu.Holder{})
+	return holders[0], len(holders) > 1
+}
+
+// run knows NVIDIA's two programs, and true and false for a site's own.
+func (n *Node) run(_ context.Context, c command.Command) (out []byte, err error) {
+	n.change(func() {
+		switch line := strings.Join(c.Argv, " "); {
+		case line == "/usr/bin/"+fm.Daemon+" --version":
+			out = fmt.Appendf(nil, "Fabric Manager version is : %s\n", n.content(c.Argv[0]))
+		case c.Argv[0] == "nvidia-smi" && slices.Contains(c.Argv, "-pm"):
+			n.actions = append(n.actions, line)
+			for _, card := range n.gpus {
+				if c.Argv[1] != "-i" || strings.Contains(c.Argv[2], card.Address) {
+					card.Persistent = new(strings.HasSuffix(line, "1"))
+				}
+			}
+		case n.content(c.Argv[0]) == "true":
+			n.actions = append(n.actions, line)
+		default:
+			err = fmt.Errorf("%s: exit status 1", c.Argv[0])
+		}
+	})
+	return out, err
+}

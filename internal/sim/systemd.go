@@ -1,0 +1,257 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+)
+
+const (
+	fmUnit          = "nvidia-fabricmanager.service"
+	persistenceUnit = "nvidia-persistenced.service"
+	resetUnit       = "fabricwarden-reset.service"
+	resetTakes      = 40 * time.Second
+	successLine     = "[INFO] [tid 1808] Successfully configured all the available NVSwitches to route GPU NVLink traffic."
+)
+
+// service is a unit, and how it will behave when it is started.
+type service struct {
+	unit.State
+	takes time.Duration
+	// A start writes saysInJournal and saysInLog, and then fails unless the service stays resident.
+	saysInJournal, saysInLog string
+	staysResident            bool
+	losesRace, wontStop      bool
+	noPersistence            bool
+	journal                  []unit.Entry
+}
+
+func (s *service) forget() {
+	s.Active, s.Sub, s.Result, s.Run, s.MainPID, s.ExitStatus = unit.Inactive, "dead", "success", "", 0, 0
+	s.Started, s.Up, s.Down, s.JobQueued, s.journal = 0, 0, 0, false, nil
+}
+
+func (n *Node) install(name string) *service {
+	s := &service{State: unit.State{Name: name, Load: unit.Loaded, FileState: "enabled", StartTimeout: 90 * time.Second}, takes: 2 * time.Second}
+	s.forget()
+	if n.units[name] = s; name == fmUnit {
+		s.StartTimeout = 720 * time.Second
+		n.write("usr/bin/"+fm.Daemon, n.driver.version)
+	}
+	return s
+}
+
+func (n *Node) sortedUnits() []*service {
+	return slices.SortedFunc(maps.Values(n.units), func(a, b *service) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (n *Node) start(s *service) {
+	if s.Load != unit.Loaded || !s.IsDown() {
+		return
+	}
+	run := fmt.Sprint("run-", n.next())
+	s.Active, s.Sub, s.Result, s.Run, s.Started, s.JobQueued = unit.Activating, "start", "success", run, n.Clock.Now(), true
+	n.later(s.takes, func() {
+		if s.Run == run && s.Active == unit.Activating {
+			n.finishStart(s, 0)
+		}
+	})
+}
+
+// finishStart ends the start of a service as of age ago.
+func (n *Node) finishStart(s *service, age time.Duration) {
+	says := s.saysInJournal
+	if installed := n.content("usr/bin/" + fm.Daemon); s.Name == fmUnit && installed != n.driver.version {
+		says = fmt.Sprintf("fabric manager NVIDIA GPU driver interface version %s don't match with driver version %s. "+
+			"Please update with matching NVIDIA driver package.", installed, n.driver.version)
+	}
+	if says != "" {
+		s.journal = append(s.journal, unit.Entry{At: n.Clock.Now(), Text: says})
+	}
+	if s.saysInLog != "" {
+		n.logFM(age, s.saysInLog)
+	}
+	failed := says != "" || s.saysInLog != ""
+	if failed && !s.staysResident {
+		n.end(s, "exit-code", 1)
+		return
+	}
+	name := map[bool]string{true: fm.Daemon, false: strings.TrimSuffix(s.Name, ".service")}[s.Name == fmUnit]
+	s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "running", n.Clock.Now().Add(-age), false
+	s.MainPID = n.spawn(name, s.Name, "/dev/nvidiactl", s.Started)
+	switch {
+	case s.Name == fmUnit && !failed:
+		n.logFM(age, successLine)
+		n.register()
+	case s.Name == persistenceUnit && !s.noPersistence:
+		n.setPersistence(true)
+	}
+}
+
+// end ends a run with systemd's Result. The GPUs keep their fabric state.
+func (n *Node) end(s *service, result string, exitStatus int) {
+	if s.Active == unit.Active {
+		s.Down = n.Clock.Now()
+	}
+	delete(n.procs, s.MainPID)
+	s.Active, s.Sub, s.Result, s.ExitStatus, s.MainPID, s.JobQueued = unit.Failed, "failed", result, exitStatus, 0, false
+	if result == "success" {
+		s.Active, s.Sub = unit.Inactive, "dead"
+		if s.Name == persistenceUnit {
+			n.setPersistence(false)
+		}
+	}
+}
+
+func (n *Node) stop(s *service) {
+	if !s.IsDown() && !s.wontStop {
+		n.end(s, "success", 0)
+	}
+}
+
+func (n *Node) register() {
+	for _, c := range n.gpus {
+		if c.Fabric.Waiting() && !c.neverRegisters {
+			c.Fabric.State = gpu.Completed
+		}
+	}
+}
+
+func (n *Node) journal(_ context.Context, name string, _ ...string) ([]unit.Entry, error) {
+	return read(n, func() []unit.Entry {
+		if s := n.units[name]; s != nil {
+			return slices.Clone(s.journal)
+		}
+		return nil
+	}), nil
+}
+
+type systemd struct{ n *Node }
+
+var errNoBus = errors.New("cannot ask systemd: dial unix /run/dbus/system_bus_socket: connect: connection refused")
+
+func (n *Node) state(name string) unit.State {
+	if s := n.units[name]; s != nil {
+		return s.State
+	}
+	return unit.State{Name: name, Load: unit.NotFound, Active: unit.Inactive, Sub: "dead", Result: "success"}
+}
+
+func (d systemd) Get(_ context.Context, name string) (unit.State, error) {
+	d.n.mu.Lock()
+	defer d.n.mu.Unlock()
+	if d.n.systemd == "away" {
+		return unit.State{}, errNoBus
+	}
+	return d.n.state(name), nil
+}
+
+func (d systemd) ShuttingDown(ctx context.Context) (bool, error) {
+	_, err := d.Get(ctx, "")
+	return read(d.n, func() bool { return d.n.systemd == "stopping" }), err
+}
+
+func (d systemd) Watch(ctx context.Context, names []string, changed func(name, run string)) {
+	type signal struct{ run, state string }
+	for _, name := range names {
+		go follow(ctx, d.n, func() signal {
+			if d.n.systemd == "away" {
+				return signal{}
+			}
+			s := d.n.state(name)
+			return signal{s.Run, fmt.Sprint(s.Active, s.Load, s.FileState)}
+		}, func(s signal) { changed(name, s.run) })
+	}
+	<-ctx.Done()
+}
+
+// job does something to a unit, and waits until it is neither starting nor stopping.
+func (d systemd) job(ctx context.Context, verb, name string, do func(*service)) (unit.State, error) {
+	if _, err := d.Get(ctx, name); err != nil {
+		return unit.State{}, err
+	}
+	d.n.change(func() {
+		if name != resetUnit && verb != "" {
+			d.n.actions = append(d.n.actions, verb+" "+strings.TrimSuffix(strings.TrimPrefix(name, "nvidia-"), ".service"))
+		}
+		if s := d.n.units[name]; s != nil {
+			do(s)
+		}
+	})
+	if !d.n.await(ctx, func() bool { return verb == "" || !d.n.state(name).JobQueued }) {
+		return unit.State{}, context.Cause(ctx)
+	}
+	return d.Get(ctx, name)
+}
+
+func (d systemd) Start(ctx context.Context, name string) error {
+	state, err := d.job(ctx, "start", name, d.n.start)
+	if err == nil && state.Active != unit.Active {
+		err = fmt.Errorf("it did not come up (%s, result %s)", state.Active, state.Result)
+	}
+	return err
+}
+
+func (d systemd) Stop(ctx context.Context, name string) error {
+	state, err := d.job(ctx, "stop", name, d.n.stop)
+	if err == nil && !state.IsDown() {
+		err = fmt.Errorf("it is still %s", state.Active)
+	}
+	return err
+}
+
+func (d systemd) ResetFailed(ctx context.Context, name string) error {
+	_, err := d.job(ctx, "", name, func(s *service) {
+		if s.Active == unit.Failed {
+			s.Active, s.Sub, s.Result = unit.Inactive, "dead", "success"
+		}
+	})
+	return err
+}
+
+// Launch knows only nvidia-smi -r.
+func (d systemd) Launch(_ context.Context, name, _ string, argv []string) (err error) {
+	n := d.n
+	n.change(func() {
+		if n.state(name).Active != unit.Inactive {
+			err = fmt.Errorf("unit %s already exists", name)
+			return
+		}
+		s := n.install(name)
+		s.FileState, s.Active, s.Started, s.JobQueued = "transient", unit.Activating, n.Clock.Now(), true
+		n.actions = append(n.actions, strings.Join(argv, " "))
+		n.attemptReset(s)
+	})
+	return err
+}
+
+func (n *Node) attemptReset(s *service) {
+	persistent := slices.ContainsFunc(n.gpus, func(c *card) bool { return *c.Persistent })
+	switch {
+	case n.smi == "hangs":
+		n.later(time.Minute, func() { n.attemptReset(s) })
+	case n.smi == "refuses" || persistent || len(n.procs) > 0 || n.driver.user.PID != 0:
+		s.journal = append(s.journal, unit.Entry{At: n.Clock.Now(), Text: "GPU 00000000:1A:00.0: In use by another client"})
+		n.end(s, "exit-code", 255)
+	default:
+		n.later(resetTakes, func() {
+			n.resetGPUs()
+			s.Active, s.Sub, s.JobQueued = unit.Active, "exited", false
+		})
+	}
+}
+
+// startedAgo brings a service up as if that had happened long before.
+func (n *Node) startedAgo(s *service, age time.Duration) {
+	s.Run, s.Started = fmt.Sprint("run-", n.next()), max(check.Uptime(time.Second), n.Clock.Now().Add(-age-s.takes))
+	n.finishStart(s, age)
+}

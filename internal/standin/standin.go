@@ -1,0 +1,53 @@
+// Package standin builds, for tests, the small C programs and libraries that stand in for NVIDIA's.
+// They read their state from files below $STANDIN_DIR, which standin.h describes.
+package standin
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// Part is one thing to build.
+type Part struct {
+	// Output is its path below the folder.
+	Output, source string
+	flags          []string
+}
+
+// The parts. Old is driver 535, which lacks the newer calls; Ancient is 470, which has no fabric call at all.
+var (
+	NVML          = Part{"lib/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=580"}}
+	OldNVML       = Part{"535/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=535"}}
+	AncientNVML   = Part{"470/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=470"}}
+	CUDA          = Part{"cuda/libcuda.so.1", "cuda.c", []string{"-shared"}}
+	FabricManager = Part{"bin/nv-fabricmanager", "fabricmanager.c", nil}
+)
+
+// Build compiles parts into dir, against NVIDIA's own nvml.h as go-nvml ships it.
+func Build(dir string, parts ...Part) error {
+	_, here, _, _ := runtime.Caller(0)
+	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}/pkg/nvml", "github.com/NVIDIA/go-nvml")
+	list.Dir = filepath.Dir(here)
+	headers, err := list.Output()
+	if err != nil {
+		return fmt.Errorf("cannot find go-nvml: %w", err)
+	}
+	for _, p := range parts {
+		output := filepath.Join(dir, p.Output)
+		if err := os.MkdirAll(filepath.Dir(output), 0o755); err != nil {
+			return err
+		}
+		args := append([]string{
+			"-O2", "-fPIC", "-Wall", "-Werror", "-Wno-unused-function", "-Wno-deprecated-declarations", "-I", strings.TrimSpace(string(headers)),
+			"-o", output, filepath.Join(filepath.Dir(here), "testdata", p.source),
+		}, p.flags...)
+		if said, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
+			return fmt.Errorf("cannot build %s: %w\n%s", p.Output, err, said)
+		}
+	}
+	return nil
+}

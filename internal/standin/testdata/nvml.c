@@ -1,0 +1,182 @@
+// Stands in for libnvidia-ml.so.1 of the driver series DRIVER. A call that the series lacks is missing here too.
+#include "standin.h"
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#include <nvml.h>
+
+struct nvmlDevice_st {
+	int index;
+	long links, up, asleep, errors;
+};
+static struct nvmlDevice_st devices[8];
+static int started, control = -1;
+
+#define CHECK(d) \
+	if (!started) return NVML_ERROR_UNINITIALIZED; \
+	struct nvmlDevice_st *gpu = d.handle; \
+	if (gpu < devices || gpu >= devices + 8) return NVML_ERROR_INVALID_ARGUMENT
+#define GET(name, otherwise) gpu_setting(gpu->index, name, otherwise)
+
+const char *nvmlErrorString(nvmlReturn_t result) { return "stand-in"; }
+
+nvmlReturn_t nvmlInit_v2(void) {
+	// The real library loads the module if it is missing, which the agent must never make it do.
+	if (access("/dev/nvidiactl", F_OK) == 0 && access("/sys/module/nvidia", F_OK) != 0) close(creat(path_of("module-was-loaded"), 0644));
+	control = open("/dev/nvidiactl", O_RDONLY | O_CLOEXEC);
+	hang_while("hang");
+	if (setting("crash", 0)) raise(SIGKILL);
+	started = setting("init", NVML_SUCCESS) == NVML_SUCCESS;
+	return setting("init", NVML_SUCCESS);
+}
+
+nvmlReturn_t nvmlShutdown(void) {
+	close(control);
+	started = 0;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
+	*count = setting("gpus", 8);
+	return started ? NVML_SUCCESS : NVML_ERROR_UNINITIALIZED;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
+	if (index >= setting("gpus", 8)) return NVML_ERROR_INVALID_ARGUMENT;
+	if (gpu_setting(index, "error", 0)) return gpu_setting(index, "error", 0);
+	long links = gpu_setting(index, "links", 18);
+	devices[index] = (struct nvmlDevice_st){index, links, gpu_setting(index, "up", links), gpu_setting(index, "asleep", 0), gpu_setting(index, "errors", 0)};
+	device->handle = &devices[index];
+	return NVML_SUCCESS;
+}
+
+static void locate(int index, nvmlPciInfo_t *pci) {
+	memset(pci, 0, sizeof *pci);
+	pci->bus = buses[index];
+	snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus);
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t d, nvmlPciInfo_t *pci) {
+	CHECK(d);
+	locate(gpu->index, pci);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t d, char *uuid, unsigned length) {
+	CHECK(d);
+	snprintf(uuid, length, "GPU-%02x000000-0000-0000-0000-000000000000", 0xa0 + gpu->index);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t d, char *serial, unsigned length) {
+	CHECK(d);
+	snprintf(serial, length, "165000000000%d", gpu->index);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned *minor) {
+	CHECK(d);
+	*minor = gpu->index;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t d, nvmlEnableState_t *mode) {
+	CHECK(d);
+	*mode = GET("persistence", 1);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t d, unsigned *current, unsigned *pending) {
+	CHECK(d);
+	*current = *pending = GET("mig", 0);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t *active) {
+	CHECK(d);
+	if (link >= 18) return NVML_ERROR_INVALID_ARGUMENT;
+	if (link >= gpu->links) return NVML_ERROR_NOT_SUPPORTED;
+	*active = link < gpu->up && !gpu->asleep;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkVersion(nvmlDevice_t d, unsigned link, unsigned *version) {
+	CHECK(d);
+	*version = NVML_NVLINK_VERSION_4_0;
+	return link < gpu->up ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t d, unsigned link, nvmlIntNvLinkDeviceType_t *type) {
+	CHECK(d);
+	static long bridged = -1;
+	if (link == 0) bridged = setting("bridged", 0);
+	*type = bridged ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+	return link < gpu->up ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t d, unsigned link, nvmlPciInfo_t *pci) {
+	CHECK(d);
+	locate(gpu->index ^ 1, pci);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t d, nvmlDevice_t other, nvmlGpuP2PCapsIndex_t capability, nvmlGpuP2PStatus_t *status) {
+	CHECK(d);
+	struct nvmlDevice_st *peer = other.handle;
+	int linked = gpu->up && peer->up && GET("p2p", 1) && gpu_setting(peer->index, "p2p", 1);
+	*status = linked || capability != NVML_P2P_CAPS_INDEX_NVLINK ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED;
+	return NVML_SUCCESS;
+}
+
+// The call succeeds even when fields do not, and leaves rubbish in those and in the unused half of a value.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_t *values) {
+	CHECK(d);
+	for (nvmlFieldValue_t *v = values; v < values + count; v++) {
+		memset(&v->value, 0x5a, sizeof v->value);
+		v->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+		v->nvmlReturn = NVML_SUCCESS;
+		if (v->fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT) {
+			v->value.uiVal = gpu->links;
+		} else if (v->fieldId == NVML_FI_DEV_NVLINK_GET_STATE && DRIVER >= 535) {
+			v->value.uiVal = v->scopeId >= gpu->up ? 0 : gpu->asleep ? 2 : 1;
+		} else if (v->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION && DRIVER >= 580) {
+			v->value.uiVal = GET("recovery", 0);
+		} else if (v->fieldId >= NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY && v->fieldId <= NVML_FI_DEV_NVLINK_ERROR_DL_CRC && DRIVER >= 535) {
+			v->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+			v->value.ullVal = v->fieldId == NVML_FI_DEV_NVLINK_ERROR_DL_CRC ? gpu->errors : 0;
+		} else {
+			v->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+		}
+	}
+	return NVML_SUCCESS;
+}
+
+#if DRIVER >= 535
+nvmlReturn_t nvmlDeviceGetModuleId(nvmlDevice_t d, unsigned *id) {
+	CHECK(d);
+	*id = gpu->index + 1;
+	return NVML_SUCCESS;
+}
+
+// The status is rubbish until the state is Completed.
+#define FILL(info) \
+	memset(info->clusterUuid, GET("cluster", 0), sizeof info->clusterUuid); \
+	info->state = GET("fabric", NVML_GPU_FABRIC_STATE_COMPLETED); \
+	info->status = info->state == NVML_GPU_FABRIC_STATE_COMPLETED ? GET("status", NVML_SUCCESS) : NVML_ERROR_UNKNOWN
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t *info) {
+	CHECK(d);
+	FILL(info);
+	return NVML_SUCCESS;
+}
+#endif
+
+#if DRIVER >= 580
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t d, nvmlGpuFabricInfoV_t *info) {
+	CHECK(d);
+	int v3 = info->version == nvmlGpuFabricInfo_v3 && setting("newest-struct", 3) >= 3;
+	if (!v3 && info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	FILL(info);
+	info->healthMask = GET("mask", 0xaa);
+	if (v3) info->healthSummary = GET("summary", 1);
+	return NVML_SUCCESS;
+}
+#endif

@@ -1,0 +1,10 @@
+// Command fabricwarden watches the NVLink fabric of an NVIDIA node, names what is wrong, and can repair it.
+package main
+
+import (
+	"os"
+
+	"github.com/fabricwarden/fabricwarden/internal/cli"
+)
+
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,129 @@
+package board
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// Inventory names every GPU that the node has or had, in the order of their addresses.
+// While one is missing the others keep their names. Once as many are present as were known, wherever they
+// are, the node is learned anew: adding a card can move every address.
+func (h Hardware) Inventory(alsoSeen ...string) []check.Device {
+	addresses := slices.Concat(h.GPUs, alsoSeen)
+	for _, known := range h.Known {
+		if slices.Contains(h.Excused, known.Address) {
+			addresses = append(addresses, known.Address)
+		}
+	}
+	slices.Sort(addresses)
+	addresses = slices.Compact(addresses)
+	var devices []check.Device
+	if len(addresses) < len(h.Known) {
+		devices = slices.Clone(h.Known)
+	}
+	for _, address := range addresses {
+		if _, listed := Find(devices, address); !listed {
+			device, _ := Find(h.Known, address)
+			device.Entity, device.Address = check.GPU(len(devices)), address
+			devices = append(devices, device)
+		}
+	}
+	return devices
+}
+
+// Find returns the device at an address.
+func Find(devices []check.Device, address string) (check.Device, bool) {
+	if i := slices.IndexFunc(devices, func(d check.Device) bool { return d.Address == address }); i >= 0 {
+		return devices[i], true
+	}
+	return check.Device{}, false
+}
+
+// GPU is a GPU with its name.
+type GPU struct {
+	gpu.GPU
+	Name check.Entity
+}
+
+// Reading is what NVML says.
+type Reading struct {
+	gpu.Snapshot
+	// Waiting says that the snapshot has not arrived yet.
+	Waiting bool
+	// Usable are the GPUs in service that could be read. The driver plugin answers for the others.
+	Usable []GPU
+}
+
+// Read never waits for the driver.
+func (e *Eye) Read(req check.Request, h Hardware) Reading {
+	if !h.Driver.Loaded {
+		return Reading{Snapshot: gpu.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
+	}
+	s, ready := e.view.Get(gpu.Read{NotBefore: req.NotBefore, Timeout: e.NVMLTimeout, Library: h.Driver.Library})
+	r := h.Name(s)
+	r.Waiting = !ready
+	return r
+}
+
+// Name names the GPUs of a snapshot.
+func (h Hardware) Name(s gpu.Snapshot) Reading {
+	r := Reading{Snapshot: s}
+	for _, device := range h.Inventory() {
+		i := slices.IndexFunc(s.GPUs, func(g gpu.GPU) bool { return g.Address == device.Address })
+		if i >= 0 && s.GPUs[i].Err == gpu.OK && !slices.Contains(h.Excused, device.Address) {
+			r.Usable = append(r.Usable, GPU{s.GPUs[i], device.Entity})
+		}
+	}
+	return r
+}
+
+// Complete reports whether the snapshot has arrived and describes the GPUs.
+func (r Reading) Complete() bool { return !r.Waiting && r.Problem() == "" }
+
+// Gaps is what the reading leaves unsaid about conditions that depend on it.
+func (r Reading) Gaps(conditions ...check.Condition) []check.Gap {
+	if r.Complete() {
+		return nil
+	}
+	return []check.Gap{{Codes: Codes(conditions...), Reason: r.Problem(), Waiting: r.Waiting}}
+}
+
+// Names lists GPUs for a message.
+func Names(gpus []GPU) string {
+	names := make([]string, len(gpus))
+	for i, g := range gpus {
+		names[i] = string(g.Name)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Where returns the GPUs for which test is true.
+func Where(gpus []GPU, test func(GPU) bool) []GPU {
+	return slices.DeleteFunc(slices.Clone(gpus), func(g GPU) bool { return !test(g) })
+}
+
+// Each observes a condition on every GPU for which describe has something to say. If that is all of them,
+// the cause is not in any one GPU, and there is one observation on the node.
+func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []check.Observation {
+	var found []check.Observation
+	for _, g := range gpus {
+		if what := describe(g); what != "" {
+			o := template
+			o.Entity, o.Message = g.Name, fmt.Sprintf("%s %s", g.Name, template.Message)
+			o.Evidence = []string{fmt.Sprintf("%s (%s): %s", g.Name, g.Address, what)}
+			found = append(found, o)
+		}
+	}
+	if len(found) < len(gpus) || len(found) < 2 {
+		return found
+	}
+	template.Entity, template.Message = check.Node, fmt.Sprintf("each of the %d GPUs %s", len(gpus), template.Message)
+	for _, o := range found[:min(len(found), check.MaxEvidence)] {
+		template.Evidence = append(template.Evidence, o.Evidence...)
+	}
+	return []check.Observation{template}
+}

@@ -1,0 +1,143 @@
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+type facts struct {
+	hardware   board.Hardware
+	reading    board.Reading
+	events     []kmsg.Match
+	declared   int
+	resetsHere bool
+}
+
+func judge(f facts) check.Report {
+	report := check.Report{Devices: inventory(f), Observations: judgeDriver(f)}
+	for _, e := range f.events {
+		if entity, ours := f.hardware.GPUOf(e, report.Devices); ours && e.Code != moduleLoad {
+			report.Observations = append(report.Observations, board.Latch(e, entity, describe(e)))
+		}
+	}
+	for _, device := range report.Devices {
+		if o, found := judgeGPU(f, device); found && !slices.Contains(f.hardware.Excused, device.Address) {
+			o.Entity = device.Entity
+			report.Observations = append(report.Observations, o)
+		}
+	}
+	if len(report.Devices) < f.declared {
+		report.Observations = append(report.Observations, check.Observation{
+			Code: gpuLost.Code, Message: fmt.Sprintf("%d of the %d declared GPUs are on PCI", len(f.hardware.GPUs), f.declared),
+		})
+	}
+	for i, o := range report.Observations {
+		if o.Code == resetRequired.Code && !f.resetsHere {
+			report.Observations[i].Remedy = check.Operator
+			report.Observations[i].NextStep = "Stop what uses the GPU and run `nvidia-smi -r`, then `fabricwarden clear`; or reboot."
+		}
+	}
+	report.Gaps = f.reading.Gaps(hung, libraryMismatch, rebootRequired, gpuLost, resetRequired, notLoaded)
+	if !f.hardware.Driver.Loaded {
+		// That is this check's answer, not a failure to get one.
+		report.Gaps = nil
+	}
+	return report
+}
+
+// inventory keeps a GPU's identity from when it was last read, so that a lost one still has it.
+func inventory(f facts) []check.Device {
+	var fallen []string
+	for _, e := range f.events {
+		// One that fell off before the first look is on no list. One that falls off later is.
+		if e.Code == gpuLost.Code && len(f.hardware.Known) == 0 {
+			fallen = append(fallen, e.Address)
+		}
+	}
+	devices := f.hardware.Inventory(fallen...)
+	for i, d := range devices {
+		if g, ok := read(f, d); ok && g.UUID != "" && (g.Err == gpu.OK || g.UUID != d.UUID) {
+			devices[i].UUID, devices[i].Serial, devices[i].Slot = g.UUID, g.Serial, g.Slot
+		}
+	}
+	return devices
+}
+
+func read(f facts, d check.Device) (gpu.GPU, bool) {
+	if i := slices.IndexFunc(f.reading.GPUs, func(g gpu.GPU) bool { return g.Address == d.Address }); i >= 0 {
+		return f.reading.GPUs[i], true
+	}
+	return gpu.GPU{}, false
+}
+
+func judgeDriver(f facts) []check.Observation {
+	o := check.Observation{Evidence: []string{f.reading.Problem()}}
+	switch {
+	case !f.hardware.Driver.Loaded && len(f.hardware.GPUs) == 0:
+		return nil // with every GPU gone, the module has nothing to load for
+	case !f.hardware.Driver.Loaded, f.reading.Init == gpu.NoDriver:
+		o.Code, o.Message = notLoaded.Code, fmt.Sprintf("%d NVIDIA GPUs are on PCI, and the driver is not loaded", len(f.hardware.GPUs))
+	case f.reading.HungSince > 0:
+		o.Code, o.Message, o.At = hung.Code, "the driver does not answer", f.reading.HungSince
+	case f.reading.Init == gpu.VersionMismatch:
+		o.Code, o.Message = libraryMismatch.Code, "NVML is not the version of the loaded driver, "+f.hardware.Driver.Version
+	case f.reading.Init == gpu.Lost && !slices.ContainsFunc(f.events, func(e kmsg.Match) bool { return e.Code == gpuLost.Code }):
+		o.Code, o.Message = gpuLost.Code, "NVML cannot start because a GPU is lost"
+	default:
+		return nil
+	}
+	return []check.Observation{o}
+}
+
+func judgeGPU(f facts, d check.Device) (check.Observation, bool) {
+	o := check.Observation{Code: gpuLost.Code}
+	g, listed := read(f, d)
+	if !listed {
+		g.Err = namelessError(f)
+	}
+	switch {
+	case !slices.Contains(f.hardware.GPUs, d.Address):
+		o.Message, o.Evidence = "is no longer on PCI", []string{fmt.Sprintf("%d GPUs are on PCI", len(f.hardware.GPUs))}
+	case !f.reading.Complete():
+		return o, false
+	case g.Err == gpu.Lost:
+		o.Message, o.Evidence = troubles[o.Code], []string{"NVML: " + g.Err.String()}
+	case g.Err == gpu.ResetRequired:
+		o.Code, o.Message, o.Evidence = resetRequired.Code, troubles[resetRequired.Code], []string{"NVML: " + g.Err.String()}
+	case needs(g.Recovery) != "":
+		o.Code = needs(g.Recovery)
+		o.Message, o.Evidence = troubles[o.Code], []string{fmt.Sprintf("NVML: recovery action %d", g.Recovery)}
+	case g.Err != gpu.OK:
+		o.Rule, o.Message, o.Evidence = check.HoldFor(check.Stuck), "is on PCI, but the driver cannot read it", []string{"NVML: " + g.Err.String()}
+	case !listed:
+		o.Rule, o.Message = check.HoldFor(check.Stuck), "is on PCI, but the driver does not have it"
+		o.Evidence = []string{fmt.Sprintf("NVML lists %d GPUs", len(f.reading.GPUs))}
+	default:
+		return o, false
+	}
+	o.Message = fmt.Sprintf("%s at %s %s", d.Entity, d.Address, o.Message)
+	return o, true
+}
+
+// namelessError is the error of the GPUs for which NVML gave not even an address, if they agree on one
+// and there are enough of them to be every GPU that it does not list.
+func namelessError(f facts) gpu.Return {
+	var shared gpu.Return
+	for _, g := range f.reading.GPUs {
+		if g.Address == "" && g.Err != cmp.Or(shared, g.Err) {
+			return gpu.UnknownError
+		} else if g.Address == "" {
+			shared = g.Err
+		}
+	}
+	if len(f.reading.GPUs) < len(f.hardware.GPUs) {
+		return gpu.OK
+	}
+	return shared
+}

@@ -1,0 +1,87 @@
+package fabricmanager
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// logPrecision is how much earlier than the truth a line's timestamp can be.
+const logPrecision = time.Second
+
+// memory is the history of Fabric Manager in this boot. It decides whether a new run is safe without a GPU reset.
+type memory struct {
+	Log     fm.Digest `json:"log"`
+	LastRun string    `json:"last_run,omitempty"`
+	// Configurer is the latest run that configured the fabric. It is zero once the GPUs are seen to be reset.
+	Configurer run `json:"configurer,omitzero"`
+	// Earlier says that some other run in this boot configured it.
+	Earlier bool `json:"earlier,omitempty"`
+}
+
+type run struct {
+	PID     int          `json:"pid"`
+	Started check.Uptime `json:"started"`
+	Driver  string       `json:"driver"`
+	// Ended is when a look first found it gone.
+	Ended check.Uptime `json:"ended,omitempty"`
+}
+
+// started is when the present run began.
+func (f facts) started() check.Uptime {
+	if f.ours() && f.unit.Started > 0 {
+		return min(f.unit.Started, f.process.Started)
+	}
+	return f.process.Started
+}
+
+// failedToConfigure returns the failure line of a run that began at started, unless success followed it.
+func (m *memory) failedToConfigure(started check.Uptime) (fm.Message, bool) {
+	failure, failed := m.Log.Latest[fm.ConfigFailed]
+	return failure, failed && failure.At >= started.Add(-logPrecision) && failure.At >= m.Log.Latest[fm.Configured].At
+}
+
+// follow notes which run has configured the fabric, and observes a restart that no reset came before.
+func (m *memory) follow(f facts) []check.Observation {
+	previous := m.Configurer
+	if !f.running() {
+		if previous.PID != 0 && f.process.PID == 0 && m.Configurer.Ended == 0 {
+			m.Configurer.Ended = f.now
+		} else if previous.Ended > 0 && wereReset(f.snapshot(), previous.Ended) {
+			m.Configurer, m.Earlier = run{}, true
+		}
+		return nil
+	}
+	current := run{PID: f.process.PID, Started: f.process.Started, Driver: f.hardware.Driver.Instance}
+	isNew := previous.PID != 0 && (previous.PID != current.PID || previous.Started != current.Started)
+	m.Configurer, m.Earlier = current, m.Earlier || isNew
+	if _, failed := m.failedToConfigure(f.started()); failed {
+		m.Configurer = run{}
+	}
+	reset := previous.Driver != current.Driver || f.lastReset > previous.Started
+	if !isNew || reset || !f.hardware.HopperOrLater(f.snapshot()) {
+		return nil
+	}
+	return []check.Observation{{
+		Code: restarted.Code, Message: "Fabric Manager was restarted with no GPU reset seen",
+		Evidence: []string{fmt.Sprintf("pid %d took over from pid %d, which had configured the fabric", current.PID, previous.PID)},
+	}}
+}
+
+// wereReset recognises a reset by hand: a GPU reads Completed until it is reset, even with Fabric Manager gone.
+func wereReset(s gpu.Snapshot, since check.Uptime) bool {
+	return s.Started > since && len(s.GPUs) > 0 && !slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return !g.Fabric.Waiting() })
+}
+
+// mayHaveConfigured is false only when it is certain that no run in this boot configured the fabric.
+func (m *memory) mayHaveConfigured(f facts) bool {
+	_, saidSo := m.Log.Latest[fm.Configured]
+	_, saidNot := m.failedToConfigure(f.unit.Started)
+	cameUp := f.unit.Up > 0 && !saidNot && f.failure.Kind != fm.ConfigFailed
+	return m.Earlier || m.Configurer.PID != 0 || saidSo || cameUp || f.logUnread || m.Log.Skipped ||
+		slices.ContainsFunc(f.snapshot().GPUs, func(g gpu.GPU) bool { return g.Fabric.State == gpu.Completed })
+}

@@ -1,0 +1,92 @@
+package nvswitch
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// The health summaries.
+const (
+	noSummary        = 0
+	summaryUnhealthy = 2
+	summaryLimited   = 3
+)
+
+// maskFaults are the packed fields of the health mask. In each, zero means "not supported".
+var maskFaults = []struct {
+	shift, width uint
+	from, to     uint32
+	fatal        bool
+	meaning      string
+}{
+	{0, 2, 1, 1, false, "degraded bandwidth"},
+	{4, 2, 1, 1, true, "unhealthy route"},
+	{8, 4, 2, 15, true, "incorrect configuration"},
+}
+
+func faults(mask uint32, fatal bool) []string {
+	var found []string
+	for _, f := range maskFaults {
+		if value := mask >> f.shift & (1<<f.width - 1); f.fatal == fatal && f.from <= value && value <= f.to {
+			found = append(found, f.meaning)
+		}
+	}
+	return found
+}
+
+func judgeFabric(gpus []board.GPU, resetsHere bool) []check.Observation {
+	waiting := func(c check.Condition, message string) check.Observation {
+		o := check.Observation{Code: c.Code, Message: message}
+		if !resetsHere {
+			o.Remedy = check.Operator
+			o.NextStep = "This node does not run the fabric itself. Check Fabric Manager where it runs: on the hypervisor, " +
+				"the switch trays or in its container. On a B200 board, check `lsmod | grep mlx5_ib`."
+		}
+		return o
+	}
+	return slices.Concat(
+		board.Each(gpus, waiting(notStarted, "has not begun to join the fabric"), inState(gpu.NotStarted, "Not Started")),
+		board.Each(gpus, waiting(registrationStuck, "has not finished joining the fabric"), inState(gpu.InProgress, "In Progress")),
+		board.Each(gpus, check.Observation{Code: fabricError.Code, Message: "failed to join the fabric"}, failedStatus),
+		board.Each(gpus, check.Observation{Code: unhealthy.Code, Message: "reports the fabric as unhealthy"}, health(summaryUnhealthy, "Unhealthy")),
+		board.Each(gpus, check.Observation{Code: degraded.Code, Message: "reports reduced fabric bandwidth"}, health(summaryLimited, "Limited Capacity")),
+	)
+}
+
+// inState leaves out a GPU in MIG mode, which has no use for the fabric and need not join it.
+func inState(state gpu.FabricState, name string) func(board.GPU) string {
+	return func(g board.GPU) string {
+		if g.Fabric.State != state || g.MIG {
+			return ""
+		}
+		return "fabric state " + name
+	}
+}
+
+func failedStatus(g board.GPU) string {
+	if g.Fabric.State != gpu.Completed || g.Fabric.Status == gpu.OK || (g.MIG && g.Fabric.Status == gpu.NotSupported) {
+		return ""
+	}
+	return "fabric state Completed, status " + g.Fabric.Status.String()
+}
+
+// health goes by the summary where the driver has one, and by the mask where it has not.
+func health(summary int, name string) func(board.GPU) string {
+	return func(g board.GPU) string {
+		f, found := g.Fabric, faults(g.Fabric.Mask, summary == summaryUnhealthy)
+		switch {
+		case f.State != gpu.Completed:
+			return ""
+		case f.Summary == summary:
+			found = slices.Insert(found, 0, "health summary "+name)
+		case f.Summary != noSummary || len(found) == 0:
+			return ""
+		}
+		return fmt.Sprintf("%s (health mask %#x)", strings.Join(found, ", "), f.Mask)
+	}
+}

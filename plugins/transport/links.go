@@ -1,0 +1,131 @@
+package transport
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// mostLinks holds, by address, the most links that were ever seen up on the GPU that is there now.
+type mostLinks map[string]seenLinks
+
+type seenLinks struct {
+	UUID string `json:"uuid"`
+	Up   int    `json:"up"`
+	// Peers are the GPUs that its links went to directly.
+	Peers []string `json:"peers,omitempty"`
+}
+
+type links struct {
+	// gpus leaves out those in MIG mode, which gives up peer access and on A100 the links too.
+	gpus     []board.GPU
+	switched bool
+	declared int
+	most     mostLinks
+}
+
+func newLinks(h board.Hardware, r board.Reading, declared int, most mostLinks) links {
+	l := links{gpus: board.Where(r.Usable, func(g board.GPU) bool { return !g.MIG }), declared: declared, most: mostLinks{}}
+	l.switched = h.HasSwitches() || slices.ContainsFunc(r.Usable, func(g board.GPU) bool { return g.Fabric.State != gpu.NoFabric })
+	for _, d := range h.Inventory() {
+		if seen, known := most[d.Address]; known {
+			l.most[d.Address] = seen
+		}
+	}
+	for _, g := range l.gpus {
+		if seen := l.most[g.Address]; seen.UUID != g.UUID || seen.Up < g.LinksUp() {
+			l.most[g.Address] = seenLinks{g.UUID, g.LinksUp(), directPeers(g)}
+		}
+	}
+	return l
+}
+
+func directPeers(g board.GPU) []string {
+	var peers []string
+	for _, link := range g.Links {
+		if link.Peer != "" && !slices.Contains(peers, link.Peer) {
+			peers = append(peers, link.Peer)
+		}
+	}
+	return peers
+}
+
+// expected is how many links g should have up. On switches all GPUs have the same number. With bridges
+// each has its own, and loses links through no fault of its own when the GPU at the other end is away.
+func (l links) expected(g board.GPU) int {
+	if l.switched {
+		most := 1
+		for _, seen := range l.most {
+			most = max(most, seen.Up)
+		}
+		return cmp.Or(l.declared, most)
+	}
+	away := func(peer string) bool {
+		return !slices.ContainsFunc(l.gpus, func(other board.GPU) bool { return other.Address == peer })
+	}
+	if slices.ContainsFunc(l.most[g.Address].Peers, away) {
+		return 0
+	}
+	return cmp.Or(l.declared, l.most[g.Address].Up)
+}
+
+func (l links) down() []check.Observation {
+	// A GPU alone in a guest, or on a tray with no partition, rightly has no links.
+	if l.switched && l.declared == 0 && len(l.most) == 1 && len(l.gpus) == 1 && l.most[l.gpus[0].Address].Up == 0 {
+		return nil
+	}
+	var found []check.Observation
+	for _, g := range l.gpus {
+		up, expected := g.LinksUp(), l.expected(g)
+		if up >= expected {
+			continue
+		}
+		var inactive []string
+		for _, link := range g.Links {
+			if !link.Up {
+				inactive = append(inactive, strconv.Itoa(link.Index))
+			}
+		}
+		if l.declared == 0 && up == 0 {
+			expected = max(expected, len(g.Links))
+		}
+		found = append(found, check.Observation{
+			Code: linkDown.Code, Entity: g.Name, Message: fmt.Sprintf("%s has %d of %d NVLinks up", g.Name, up, expected),
+			Evidence: []string{fmt.Sprintf("%s (%s): inactive links: %s", g.Name, g.Address, cmp.Or(strings.Join(inactive, ", "), "not listed"))},
+		})
+	}
+	return found
+}
+
+func (l links) unreachable() []check.Observation {
+	linked := board.Where(l.gpus, func(g board.GPU) bool { return g.LinksUp() > 0 && !g.Fabric.Waiting() && g.Fabric.Status == gpu.OK })
+	var pairs []pair
+	for i, a := range linked {
+		for _, b := range linked[i+1:] {
+			there, known := a.Peers[b.Address]
+			back, knownBack := b.Peers[a.Address]
+			if (l.switched || slices.Contains(directPeers(a), b.Address)) && known && knownBack {
+				pairs = append(pairs, pair{a.Name, b.Name, there != gpu.NVLink || back != gpu.NVLink, "NVLink peer access is not supported"})
+			}
+		}
+	}
+	return blame(p2pUnavailable.Code, "no peer access over NVLink", pairs)
+}
+
+func (l links) metrics() []check.Metric {
+	var metrics []check.Metric
+	for _, g := range l.gpus {
+		if len(g.Links) > 0 {
+			metrics = append(metrics, check.Metric{
+				Name: "nvlinks_up", Help: "NVLinks that are up.", Labels: map[string]string{"gpu": string(g.Name)}, Value: float64(g.LinksUp()),
+			})
+		}
+	}
+	return metrics
+}

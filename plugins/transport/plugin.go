@@ -1,0 +1,85 @@
+// Package transport watches the paths between GPUs.
+package transport
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// Plugin is the check.
+type Plugin struct {
+	eye    *board.Eye
+	kernel *kmsg.Log
+	fabric *board.Fabric
+}
+
+// New makes the plugin.
+func New(eye *board.Eye) *Plugin {
+	return &Plugin{eye: eye, kernel: kmsg.NewLog(eye.KernelLog(), eye.Clock, classify), fabric: board.NewFabric(eye)}
+}
+
+// Conditions implements check.Check.
+func (*Plugin) Conditions() []check.Condition { return Conditions }
+
+// Watch wakes on a fatal Xid.
+func (p *Plugin) Watch(ctx context.Context, wake func()) {
+	follow.All(func() { p.eye.Watch(ctx, wake) }, func() { p.kernel.Watch(ctx, wake) })
+}
+
+// linkXids are the ranges of Xids that concern a link, and what marks one as fatal.
+var linkXids = []struct {
+	from, to int
+	fatal    *regexp.Regexp
+}{
+	{74, 74, regexp.MustCompile(`(?i)(^|[: ])fatal +error +detected`)},
+	{144, 150, regexp.MustCompile(`(?i)^\S+ +fatal\b`)},
+}
+
+func classify(e kmsg.Event) check.Code {
+	for _, x := range linkXids {
+		if e.Kind == kmsg.Xid && x.from <= e.Number && e.Number <= x.to && x.fatal.MatchString(e.Detail) {
+			return linkFatal.Code
+		}
+	}
+	return ""
+}
+
+// Observe implements check.Check.
+func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, error) {
+	hardware, err := p.eye.Hardware(req)
+	if err != nil || !hardware.HasGPUs() {
+		return check.Report{NotApplicable: true, Learned: req.Learned}, err
+	}
+	reading := p.eye.Read(req, hardware)
+	events, cursor, kernelErr := p.kernel.Read(board.Recall[uint64](req.Memory))
+	config, _, _ := p.fabric.Read(ctx, req, hardware)
+	report := check.Report{
+		AsOf: reading.Started, Memory: board.Remember(cursor), Learned: req.Learned, NotApplicable: config.Shared(),
+		Gaps: slices.Concat(reading.Gaps(linkDown, p2pUnavailable), board.Blind(kernelErr, linkFatal)),
+	}
+	for _, e := range events {
+		if entity, ours := hardware.GPUOf(e, hardware.Inventory()); ours {
+			report.Observations = append(report.Observations,
+				board.Latch(e, entity, fmt.Sprintf("the GPU at %s reported Xid %d: %s", e.Address, e.Number, e.Detail)))
+		}
+	}
+	if reading.Complete() && !config.Shared() {
+		l := newLinks(hardware, reading, p.eye.NVLinksPerGPU, board.Recall[mostLinks](req.Learned))
+		report.Observations = slices.Concat(report.Observations, l.down(), l.unreachable())
+		report.Learned, report.Metrics = board.Remember(l.most), l.metrics()
+	}
+	for i := range report.Observations {
+		if o := &report.Observations[i]; !p.eye.ResetsHere(hardware) && o.Remedy == "" {
+			o.Remedy, o.NextStep = check.Operator, "Look at the links with `nvidia-smi nvlink -s`. Drain the node and reset the GPUs or reboot. "+
+				"If a bridge was taken out on purpose, run `fabricwarden clear --counts`."
+		}
+	}
+	return report, nil
+}
