@@ -40,8 +40,9 @@ type Options struct {
 	// Reload reads the configuration again.
 	Reload func() (*config.Config, error)
 	// SaveEvidence and Prove serve a GPU reset; see strategy.Env.
-	SaveEvidence func(context.Context, *config.Config, Snapshot) error
-	Prove        func(context.Context, *config.Config) error
+	SaveEvidence, Prove func(context.Context, Snapshot) error
+	// OnClear forgets, at `clear`, what is kept outside the agent.
+	OnClear func(check.Code) error
 }
 
 // Agent watches one node. Its exported methods are for any goroutine; all else belongs to the loop.

@@ -67,6 +67,9 @@ func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
 		receipt = a.save()
 		return nil
 	})
+	if err == nil {
+		err = errors.Join(a.OnClear(code), a.do(func() error { a.lookAgain(); return nil }))
+	}
 	if err != nil {
 		return err
 	}

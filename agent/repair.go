@@ -45,12 +45,11 @@ func (a *Agent) act(ctx context.Context, action recovery.Action) {
 }
 
 func (a *Agent) env() strategy.Env {
-	c := a.Config
 	return strategy.Env{
-		Node: a.Node, Config: c.Recovery,
-		Prove: func(ctx context.Context) error { return a.Prove(ctx, c) },
+		Node: a.Node, Config: a.Config.Recovery,
+		Prove: func(ctx context.Context) error { return a.Prove(ctx, *a.published.Load()) },
 		SaveEvidence: func(ctx context.Context) {
-			if err := a.SaveEvidence(ctx, c, *a.published.Load()); err != nil {
+			if err := a.SaveEvidence(ctx, *a.published.Load()); err != nil {
 				a.Log.Warn("The evidence could not be saved. The repair goes on.", "error", err)
 			}
 		},

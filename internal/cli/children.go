@@ -13,6 +13,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
 	"github.com/fabricwarden/fabricwarden/plugins"
@@ -61,4 +62,14 @@ func readerCommand() *cobra.Command {
 		return json.NewEncoder(cmd.OutOrStdout()).Encode(snapshot)
 	}
 	return cmd
+}
+
+func workerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: cuda.WorkerCommand, Short: "Copy between GPUs for the probe", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			nameProcess("fw-probe")
+			return cuda.Serve(cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	}
 }

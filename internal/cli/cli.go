@@ -83,9 +83,9 @@ func Root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", a.status(), a.check(), a.history(), a.explain(), a.wait(), a.report())
-	group("Act (root):", a.repair(), a.pause(), a.resume(), a.clear())
-	root.AddCommand(a.run(), a.config(), demoCommand(), versionCommand(), pluginCommand(), readerCommand())
+	group("Look:", a.status(), a.check(), a.history(), a.explain(), a.paths(), a.targets(), a.wait(), a.report())
+	group("Act (root):", a.repair(), a.probe(), a.pause(), a.resume(), a.clear())
+	root.AddCommand(a.run(), a.config(), demoCommand(), versionCommand(), pluginCommand(), readerCommand(), workerCommand())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,10 +23,13 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/report/notify"
 	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
 	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/internal/bundle"
 	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+	"github.com/fabricwarden/fabricwarden/internal/probe"
 )
 
 func (a *app) run() *cobra.Command {
@@ -75,10 +79,15 @@ func (a *app) runAgent(ctx context.Context) error {
 		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
 		Outputs: []report.Output{journal.Output(send), notify.Output(), textfile.Output(Version), hooks.Output(node.Run, log)},
 		Reload:  func() (*config.Config, error) { return assemble.Load(a.configFile) },
-		SaveEvidence: func(ctx context.Context, c *config.Config, s agent.Snapshot) error {
-			return bundle.SaveEvidence(ctx, bundle.Contents{Node: node, Config: c, Status: s.Status, History: s.History, Version: Version})
+		SaveEvidence: func(ctx context.Context, s agent.Snapshot) error {
+			return bundle.SaveEvidence(ctx, bundle.Contents{Node: node, Config: s.Config, Status: s.Status, History: s.History, Version: Version})
 		},
-		Prove: func(context.Context, *config.Config) error { return nil },
+		Prove: func(ctx context.Context, s agent.Snapshot) error {
+			return assemble.Probe(s.Config, s.Status.Devices).Prove(ctx)
+		},
+		OnClear: func(code check.Code) error {
+			return probe.Clear(gpu.Dir(c.RuntimeDir), code == "" || strings.HasPrefix(string(code), "TRANSPORT_"))
+		},
 	})
 	go control.Serve(ctx, listener, warden)
 	go notify.Watchdog(ctx, warden.Alive)

@@ -161,8 +161,9 @@ func (p *Player) startAgent(ctx context.Context) error {
 		Outputs: []report.Output{{Name: "the journal", Transitions: true, Record: true, Send: p.log}},
 		State:   saved, Save: p.save, Reload: p.load,
 		// The simulated node has no disk for evidence, and no CUDA.
-		SaveEvidence: func(context.Context, *config.Config, agent.Snapshot) error { return nil },
-		Prove:        func(context.Context, *config.Config) error { return nil },
+		SaveEvidence: func(context.Context, agent.Snapshot) error { return nil },
+		Prove:        func(context.Context, agent.Snapshot) error { return nil },
+		OnClear:      func(check.Code) error { return nil },
 	})
 	running, cancel := context.WithCancel(ctx)
 	var loop sync.WaitGroup

@@ -1,9 +1,12 @@
 package board
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -126,4 +129,20 @@ func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []c
 		template.Evidence = append(template.Evidence, o.Evidence...)
 	}
 	return []check.Observation{template}
+}
+
+// ReadNow is for commands, which can wait. It takes the shared snapshot if that is at most maxAge old.
+func (e *Eye) ReadNow(ctx context.Context, known []check.Device, maxAge time.Duration) (Reading, Hardware, error) {
+	now := e.Clock.Now()
+	h, err := e.Hardware(check.Request{NotBefore: now, Devices: known})
+	switch {
+	case err != nil:
+		return Reading{}, h, err
+	case !h.HasGPUs():
+		return Reading{}, h, errors.New("this node has no NVIDIA GPU")
+	case !h.Driver.Loaded:
+		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
+	}
+	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, gpu.Read{NotBefore: max(1, now.Add(-maxAge)), Timeout: e.NVMLTimeout, Library: h.Driver.Library})
+	return h.Name(s), h, err
 }

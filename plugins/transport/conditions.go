@@ -37,7 +37,28 @@ var (
 		Evidence: "Xid 74, or one of 144 to 150, that the driver labels fatal.",
 		NextStep: resetStep,
 	}
+	transportFailed = check.Condition{
+		Code: "TRANSPORT_FAILED", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator, OnRequest: check.FabricReset,
+		CausedBy: slices.Concat(noFabric, []check.Code{"DRIVER_HUNG", "DRIVER_LIBRARY_MISMATCH"}),
+		Meaning:  "The probe could not move bytes between GPUs on any transport, or other bytes arrived than were sent.",
+		Evidence: "The errors of `fabricwarden probe`. Error 802 points at Fabric Manager. It lasts until a probe passes, a reset, a reboot or `clear`.",
+		NextStep: "`fabricwarden targets` names the GPUs that are still good. " + resetStep,
+	}
+	transportFallback = check.Condition{
+		Code: "TRANSPORT_FALLBACK", Severity: check.Warning, Rule: check.Now(), Remedy: check.Operator, OnRequest: check.FabricReset,
+		CausedBy: slices.Concat(noFabric, []check.Code{"NVLINK_DOWN", "P2P_UNAVAILABLE"}),
+		Meaning:  "GPUs can copy to each other only on a lower transport than their hardware offers.",
+		Evidence: "The errors of `fabricwarden probe`. It lasts until a probe passes, a reset, a reboot or `clear`.",
+		NextStep: "See the pairs with `fabricwarden paths`. " + resetStep,
+	}
+	errorsRising = check.Condition{
+		Code: "NVLINK_ERRORS_RISING", Severity: check.Warning, Rule: check.HoldFor(check.Stuck), Remedy: check.Operator, OnRequest: check.FabricReset,
+		CausedBy: []check.Code{"NVLINK_DOWN", "NVLINK_FATAL_ERROR", "GPU_LOST"},
+		Meaning:  "A link's errors come much faster than they did, which can precede its failure. This is a prediction, not a fault.",
+		Evidence: "The recent and the usual rate of its error counters, with a heuristic confidence of at least `min_confidence`.",
+		NextStep: "Watch it with `nvidia-smi nvlink -e`, and keep long jobs off the GPU with `fabricwarden targets`. Check the link at the next drain.",
+	}
 )
 
 // Conditions are all that the plugin reports.
-var Conditions = []check.Condition{linkDown, p2pUnavailable, linkFatal}
+var Conditions = []check.Condition{linkDown, p2pUnavailable, linkFatal, transportFailed, transportFallback, errorsRising}

@@ -18,6 +18,7 @@ type Plugin struct {
 	eye    *board.Eye
 	kernel *kmsg.Log
 	fabric *board.Fabric
+	trends predictor
 }
 
 // New makes the plugin.
@@ -28,9 +29,13 @@ func New(eye *board.Eye) *Plugin {
 // Conditions implements check.Check.
 func (*Plugin) Conditions() []check.Condition { return Conditions }
 
-// Watch wakes on a fatal Xid.
+// Watch wakes on a fatal Xid, and when a probe has finished.
 func (p *Plugin) Watch(ctx context.Context, wake func()) {
-	follow.All(func() { p.eye.Watch(ctx, wake) }, func() { p.kernel.Watch(ctx, wake) })
+	follow.All(
+		func() { p.eye.Watch(ctx, wake) },
+		func() { p.kernel.Watch(ctx, wake) },
+		func() { p.eye.FollowFile(ctx, recordPath(p.eye), wake) },
+	)
 }
 
 // linkXids are the ranges of Xids that concern a link, and what marks one as fatal.
@@ -62,7 +67,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	config, _, _ := p.fabric.Read(ctx, req, hardware)
 	report := check.Report{
 		AsOf: reading.Started, Memory: board.Remember(cursor), Learned: req.Learned, NotApplicable: config.Shared(),
-		Gaps: slices.Concat(reading.Gaps(linkDown, p2pUnavailable), board.Blind(kernelErr, linkFatal)),
+		Gaps: slices.Concat(reading.Gaps(linkDown, p2pUnavailable, errorsRising), board.Blind(kernelErr, linkFatal)),
 	}
 	for _, e := range events {
 		if entity, ours := hardware.GPUOf(e, hardware.Inventory()); ours {
@@ -81,5 +86,10 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 				"If a bridge was taken out on purpose, run `fabricwarden clear --counts`."
 		}
 	}
+	if reading.Complete() {
+		report.Observations = append(report.Observations, p.trends.observe(reading.Usable, reading.Started, req.LastReset)...)
+	}
+	probed := readProbed(p.eye, hardware, req.LastReset)
+	report.Observations, report.Metrics = append(report.Observations, probed.observations()...), append(report.Metrics, probed.metrics()...)
 	return report, nil
 }

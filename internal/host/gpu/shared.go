@@ -124,6 +124,13 @@ func (l *Lock) Start(cmd *exec.Cmd) error {
 	return nil
 }
 
+// Renew names the process that is in the driver now, and gives it a new deadline.
+func (l *Lock) Renew(pid int, timeout time.Duration) {
+	now := clock.System{}.Now()
+	l.holder.PID, l.holder.Started, l.holder.Deadline = pid, now, now.Add(timeout)
+	_ = l.record()
+}
+
 // Close gives up this process's hold on the lock.
 func (l *Lock) Close() { _ = l.file.Close() }
 

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/probe"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+	"github.com/fabricwarden/fabricwarden/internal/render"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+func (a *app) probe() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "probe", Short: "Copy real bytes between the GPUs, and verify each one", Args: cobra.NoArgs, Annotations: judges,
+		Long: "Copy a pattern in both directions of every pair, down the chain p2p, ipc, host_staged. What it finds becomes findings.\n" +
+			"It refuses a GPU that is in use, and a node that is paused or being repaired.\n\n" +
+			"It exits 0 if all is well, 1 if a pair fell back, 2 if one failed, and 3 if it could not run.",
+		Example: "  fabricwarden probe\n  fabricwarden probe --gpus 0,3 --transport ipc --size 8MiB",
+	}
+	asJSON, size := jsonFlag(cmd), byteSize(probe.DefaultSize)
+	gpus := cmd.Flags().StringSlice("gpus", nil, "only this `LIST` of GPUs, by number, name, UUID or PCI address")
+	transport := choiceFlag(cmd, "transport", "try only this `TRANSPORT`", chain.Transports...)
+	cmd.Flags().Var(&size, "size", "the `BYTES` in each copy, from 1KiB to 128MiB")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		c, err := assemble.Read(a.configFile)
+		if err != nil {
+			return err
+		}
+		saved, _ := store.In(c.StateDir).Read()
+		if saved.Recovery.Phase == status.Recovering {
+			return errors.New("a repair is in progress; it ends with a probe of its own")
+		}
+		p := assemble.Probe(c, saved.Health.Devices)
+		p.GPUs, p.Forced, p.Size = *gpus, transport.value, int(size)
+		if !*asJSON {
+			p.Progress = func(done, total int, c probe.Copy) { showCopy(screen(cmd), done, total, c) }
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		copies, err := p.Run(ctx)
+		if err != nil {
+			return err
+		}
+		verdict, summary := sumUp(copies)
+		if *asJSON {
+			err = printJSON(cmd, probeJSON{verdict, int(size), copies})
+		} else {
+			screen(cmd).Line("\n", summary)
+		}
+		return cmp.Or(err, exitFor(verdict))
+	}
+	return cmd
+}
+
+type probeJSON struct {
+	Verdict status.Verdict `json:"verdict"`
+	Bytes   int            `json:"bytes"`
+	Copies  []probe.Copy   `json:"copies"`
+}
+
+func showCopy(out render.Screen, done, total int, c probe.Copy) {
+	colour, route := render.Green, fmt.Sprintf("%s -> %s", c.From, c.To)
+	if c.From == c.To {
+		route = fmt.Sprintf("host <-> %s", c.To)
+	}
+	if c.Failed() {
+		colour = render.Red
+	} else if c.Fallback {
+		colour = render.Yellow
+	}
+	out.Line(fmt.Sprintf("%2d/%d  %-14s", done, total, route), out.Paint(colour, fmt.Sprintf("%-12s", cmp.Or(c.Transport, "FAILED"))),
+		fmt.Sprintf(" tries %d %7.1f GB/s  ", c.Tries, c.GBps), text.Line(strings.Join(c.Errors, "; ")))
+}
+
+func sumUp(copies []probe.Copy) (status.Verdict, string) {
+	count := func(test func(probe.Copy) bool) int {
+		return len(copies) - len(slices.DeleteFunc(slices.Clone(copies), test))
+	}
+	failed, fellBack := count(probe.Copy.Failed), count(func(c probe.Copy) bool { return c.Fallback })
+	summary := fmt.Sprintf("%d of %d copies arrived intact; %d of those on a fallback.", len(copies)-failed, len(copies), fellBack)
+	switch {
+	case failed > 0:
+		return status.Unhealthy, summary
+	case fellBack > 0:
+		return status.Warning, summary
+	}
+	return status.Healthy, fmt.Sprintf("%d of %d copies arrived intact.", len(copies), len(copies))
+}
+
+// byteSize is a flag such as 65536, 64K or 64MiB. Every suffix is a power of two.
+type byteSize int
+
+var sizeForm = regexp.MustCompile(`^(\d{1,9}) ?(?:([kmg])i?)?b?$`)
+
+func (b *byteSize) String() string { return fmt.Sprintf("%dMiB", *b>>20) }
+func (*byteSize) Type() string     { return "BYTES" }
+
+func (b *byteSize) Set(s string) error {
+	if parts := sizeForm.FindStringSubmatch(strings.ToLower(s)); parts != nil {
+		n, _ := strconv.Atoi(parts[1])
+		if n <<= map[string]int{"k": 10, "m": 20, "g": 30}[parts[2]]; n >= probe.MinSize && n <= probe.MaxSize {
+			*b = byteSize(n)
+			return nil
+		}
+	}
+	return errors.New("it is not a size from 1KiB to 128MiB")
+}

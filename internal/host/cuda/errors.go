@@ -1,0 +1,48 @@
+package cuda
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Code is a CUresult.
+type Code int
+
+// The results that the probe tells apart.
+const (
+	alreadyEnabled Code = 704
+	// NotReady is what CUDA says while Fabric Manager has not set up the fabric.
+	NotReady Code = 802
+)
+
+var codeNames = map[Code]string{
+	1: "invalid value", 2: "out of memory", 46: "device unavailable", 100: "no device", 101: "invalid device", 201: "invalid context",
+	214: "uncorrectable ECC error", 217: "peer access unsupported", 220: "uncorrectable NVLink error", 700: "illegal address",
+	702: "launch timeout", 705: "peer access not enabled", 716: "misaligned address", 719: "launch failed",
+	NotReady: "system not ready: Fabric Manager has not set up the fabric", 803: "the driver and its library do not match", 999: "unknown",
+}
+
+// Ruins reports whether the process can do no more CUDA after this error.
+func (c Code) Ruins() bool {
+	return slices.Contains([]Code{214, 220, 700, 702, 710, 714, 715, 716, 717, 718, 719, 999}, c)
+}
+
+// Failure is why a request failed. It crosses from the worker to the probe as JSON.
+type Failure struct {
+	Message string `json:"message"`
+	Code    Code   `json:"code,omitempty"`
+	// Corrupt says that every call succeeded and the bytes that arrived were not those sent.
+	Corrupt bool `json:"corrupt,omitempty"`
+	// NoLibrary says that CUDA is not installed.
+	NoLibrary bool `json:"no_library,omitempty"`
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+func failure(call string, code Code) *Failure {
+	message := fmt.Sprintf("%s: CUDA error %d", call, code)
+	if name, known := codeNames[code]; known {
+		message += " (" + name + ")"
+	}
+	return &Failure{Message: message, Code: code}
+}

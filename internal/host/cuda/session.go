@@ -1,0 +1,176 @@
+package cuda
+
+// #include <stdlib.h>
+// #include "driver.h"
+import "C"
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"unsafe"
+)
+
+const (
+	portableMemory = 1 // CU_MEMHOSTALLOC_PORTABLE: pinned for every context
+	lazyPeerAccess = 1 // CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS
+)
+
+// session is a worker's hold on the GPUs. After the first failure in a request its methods do nothing,
+// so that a sequence of calls reads as one.
+type session struct {
+	size    C.size_t
+	gpus    map[string]*device
+	failure *Failure
+	// sent and received are pinned.
+	sent, received []byte
+}
+
+// device has the one context and the one buffer that a GPU gets.
+type device struct {
+	id         C.CUdevice
+	context    C.CUcontext
+	buffer     C.CUdeviceptr
+	start, end C.CUevent
+}
+
+func (s *session) call(name string, call func() C.CUresult) {
+	if s.failure != nil {
+		return
+	}
+	if code := Code(call()); code != 0 && code != alreadyEnabled {
+		s.failure = failure(name, code)
+	}
+}
+
+func (s *session) start(library string, size int) {
+	path := C.CString(library)
+	defer C.free(unsafe.Pointer(path))
+	if missing := C.load_driver(path); missing != nil && *missing == 0 {
+		s.failure = &Failure{Message: "libcuda.so.1 cannot be loaded; it comes with the driver's libraries", NoLibrary: true}
+	} else if missing != nil {
+		s.failure = &Failure{Message: "libcuda.so.1 is too old: it has no " + C.GoString(missing)}
+	}
+	s.size = C.size_t(size)
+	s.call("cuInit", func() C.CUresult { return C.call_cuInit(0) })
+}
+
+func (s *session) use(d *device) {
+	s.call("cuCtxSetCurrent", func() C.CUresult { return C.call_cuCtxSetCurrent(d.context) })
+}
+
+func (s *session) open(address string) *device {
+	if d := s.gpus[address]; d != nil {
+		return d
+	}
+	d, name := &device{}, C.CString(address)
+	defer C.free(unsafe.Pointer(name))
+	s.call("cuDeviceGetByPCIBusId", func() C.CUresult { return C.call_cuDeviceGetByPCIBusId(&d.id, name) })
+	s.call("cuDevicePrimaryCtxRetain", func() C.CUresult { return C.call_cuDevicePrimaryCtxRetain(&d.context, d.id) })
+	s.use(d)
+	s.call("cuEventCreate", func() C.CUresult { return C.call_cuEventCreate(&d.start, 0) })
+	s.call("cuEventCreate", func() C.CUresult { return C.call_cuEventCreate(&d.end, 0) })
+	s.pin(&s.sent)
+	s.pin(&s.received)
+	s.call("cuMemAlloc", func() C.CUresult { return C.call_cuMemAlloc_v2(&d.buffer, s.size) })
+	if s.failure == nil {
+		s.gpus[address] = d
+	}
+	return d
+}
+
+func (s *session) pin(buffer *[]byte) {
+	if *buffer != nil {
+		return
+	}
+	var memory unsafe.Pointer
+	if s.call("cuMemHostAlloc", func() C.CUresult { return C.call_cuMemHostAlloc(&memory, s.size, portableMemory) }); s.failure == nil {
+		*buffer = unsafe.Slice((*byte)(memory), s.size)
+	}
+}
+
+// enablePeers must come before a peer copy, which would otherwise go through the host and still succeed.
+func (s *session) enablePeers(d, peer *device) {
+	var can C.int
+	s.call("cuDeviceCanAccessPeer", func() C.CUresult { return C.call_cuDeviceCanAccessPeer(&can, d.id, peer.id) })
+	if s.failure == nil && can == 0 {
+		s.failure = &Failure{Message: "CUDA offers no peer access between them"}
+	}
+	s.use(d)
+	s.call("cuCtxEnablePeerAccess", func() C.CUresult { return C.call_cuCtxEnablePeerAccess(peer.context, 0) })
+}
+
+// timed runs one copy in d's context, waits for it, and returns its seconds.
+func (s *session) timed(d *device, name string, transfer func() C.CUresult) float64 {
+	var milliseconds C.float
+	s.use(d)
+	s.call("cuEventRecord", func() C.CUresult { return C.call_cuEventRecord(d.start, nil) })
+	s.call(name, transfer)
+	s.call("cuEventRecord", func() C.CUresult { return C.call_cuEventRecord(d.end, nil) })
+	s.call(name, func() C.CUresult { return C.call_cuEventSynchronize(d.end) })
+	s.call("cuEventElapsedTime", func() C.CUresult { return C.call_cuEventElapsedTime(&milliseconds, d.start, d.end) })
+	return float64(milliseconds) / 1000
+}
+
+func (s *session) upload(d *device, from []byte) float64 {
+	return s.timed(d, "cuMemcpyHtoD", func() C.CUresult { return C.call_cuMemcpyHtoDAsync_v2(d.buffer, unsafe.Pointer(&from[0]), s.size, nil) })
+}
+
+func (s *session) download(d *device) float64 {
+	clear(s.received)
+	return s.timed(d, "cuMemcpyDtoH", func() C.CUresult {
+		return C.call_cuMemcpyDtoHAsync_v2(unsafe.Pointer(&s.received[0]), d.buffer, s.size, nil)
+	})
+}
+
+func (s *session) copyPeer(from, to *device) float64 {
+	return s.timed(from, "cuMemcpyPeer", func() C.CUresult {
+		return C.call_cuMemcpyPeerAsync(to.buffer, to.context, from.buffer, from.context, s.size, nil)
+	})
+}
+
+func (s *session) export(d *device) []byte {
+	var handle C.CUipcMemHandle
+	s.use(d)
+	s.call("cuIpcGetMemHandle", func() C.CUresult { return C.call_cuIpcGetMemHandle(&handle, d.buffer) })
+	return C.GoBytes(unsafe.Pointer(&handle), C.sizeof_CUipcMemHandle)
+}
+
+func (s *session) copyImported(exported []byte, to *device) float64 {
+	var handle C.CUipcMemHandle
+	var from C.CUdeviceptr
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&handle)), C.sizeof_CUipcMemHandle), exported)
+	s.use(to)
+	s.call("cuIpcOpenMemHandle", func() C.CUresult { return C.call_cuIpcOpenMemHandle_v2(&from, handle, lazyPeerAccess) })
+	seconds := s.timed(to, "cuMemcpyDtoD", func() C.CUresult { return C.call_cuMemcpyDtoDAsync_v2(to.buffer, from, s.size, nil) })
+	s.call("cuIpcCloseMemHandle", func() C.CUresult { return C.call_cuIpcCloseMemHandle(from) })
+	return seconds
+}
+
+func (s *session) fill(d *device, seed uint64) {
+	pattern(s.sent, seed)
+	s.upload(d, s.sent)
+}
+
+// pattern differs for every seed, so that bytes left over from another copy cannot pass for this one's.
+func pattern(buffer []byte, seed uint64) {
+	random := rand.NewPCG(seed, seed)
+	for ; len(buffer) >= 8; buffer = buffer[8:] {
+		binary.LittleEndian.PutUint64(buffer, random.Uint64())
+	}
+	copy(buffer, binary.LittleEndian.AppendUint64(nil, random.Uint64()))
+}
+
+func (s *session) verify(d *device) {
+	if s.download(d); s.failure != nil || bytes.Equal(s.sent, s.received) {
+		return
+	}
+	wrong, first := 0, 0
+	for i := len(s.sent) - 1; i >= 0; i-- {
+		if s.sent[i] != s.received[i] {
+			wrong, first = wrong+1, i
+		}
+	}
+	s.failure = &Failure{Message: fmt.Sprintf("%d of %d bytes differ, the first at offset %d", wrong, len(s.sent), first), Corrupt: true}
+}

@@ -1,0 +1,97 @@
+// Package cuda moves and verifies real bytes through libcuda. Only the probe's short-lived workers call it.
+// They never free anything: teardown on a dead device can hang, and the end of a process needs none.
+package cuda
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"runtime"
+)
+
+// WorkerCommand is the hidden command that runs Serve.
+const WorkerCommand = "cuda-worker"
+
+// Op is one thing that a worker can do.
+type Op string
+
+// The ops. Each that moves bytes makes its pattern from Request.Seed, and verifies every byte at the far end.
+const (
+	Start Op = "start"
+	// Peer copies directly, with peer access enabled.
+	Peer Op = "peer"
+	// Staged copies through pinned host memory. From and To may be the same GPU.
+	Staged Op = "staged"
+	// Export fills From and returns a handle, which Import opens in another worker and copies to To.
+	Export Op = "export"
+	Import Op = "import"
+)
+
+// Request is one line to a worker. GPUs are named by PCI address.
+type Request struct {
+	Op       Op
+	Library  string `json:",omitempty"`
+	Size     int    `json:",omitempty"`
+	From, To string
+	Seed     uint64
+	Handle   []byte `json:",omitempty"`
+}
+
+// Reply is one line back.
+type Reply struct {
+	Failure *Failure `json:",omitempty"`
+	// Seconds is how long the copy took, by CUDA's events.
+	Seconds float64
+	Handle  []byte `json:",omitempty"`
+}
+
+// Serve answers requests until in ends, or an error ruins the process.
+func Serve(in io.Reader, out io.Writer) error {
+	// The current context belongs to the thread.
+	runtime.LockOSThread()
+	s := &session{gpus: map[string]*device{}}
+	for requests := json.NewDecoder(in); ; {
+		var req Request
+		if err := requests.Decode(&req); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		s.failure = nil
+		reply := s.handle(req)
+		reply.Failure = s.failure
+		if err := json.NewEncoder(out).Encode(reply); err != nil || (s.failure != nil && s.failure.Code.Ruins()) {
+			return err
+		}
+	}
+}
+
+func (s *session) handle(req Request) (reply Reply) {
+	switch req.Op {
+	case Start:
+		s.start(req.Library, req.Size)
+	case Peer:
+		from, to := s.open(req.From), s.open(req.To)
+		s.enablePeers(from, to)
+		s.enablePeers(to, from)
+		s.fill(from, req.Seed)
+		s.copyPeer(from, to) // the first copy also pays for setting the path up
+		reply.Seconds = s.copyPeer(from, to)
+		s.verify(to)
+	case Staged:
+		from, to := s.open(req.From), s.open(req.To)
+		s.fill(from, req.Seed)
+		reply.Seconds = s.download(from) + s.upload(to, s.received)
+		s.verify(to)
+	case Export:
+		from := s.open(req.From)
+		s.fill(from, req.Seed)
+		reply.Handle = s.export(from)
+	case Import:
+		to := s.open(req.To)
+		pattern(s.sent, req.Seed)
+		reply.Seconds = s.copyImported(req.Handle, to)
+		s.verify(to)
+	}
+	return reply
+}

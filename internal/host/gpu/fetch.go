@@ -1,0 +1,46 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+)
+
+// Obstacle says what keeps a command from the driver, unless that is only a reader that will soon be done.
+func Obstacle(access Access, c clock.Clock) error {
+	if h, reserved := access.Reserved(); reserved {
+		return fmt.Errorf("the GPUs are locked for %s", h)
+	}
+	switch user, busy := access.User(); {
+	case busy && c.Now() >= user.Deadline:
+		return fmt.Errorf("%s is stuck in the driver", user)
+	case busy && user.Purpose != ForRead:
+		return fmt.Errorf("the GPUs are locked by %s", user)
+	}
+	return nil
+}
+
+// Fetch waits for a snapshot that describes the GPUs. It gives up on a reader that passes its deadline.
+func Fetch(ctx context.Context, access Access, c clock.Clock, r Read) (Snapshot, error) {
+	for {
+		if s := access.Latest(); s.Started >= r.NotBefore && s.Problem() == "" {
+			return s, nil
+		} else if s.Started >= r.NotBefore {
+			return s, errors.New(s.Problem())
+		}
+		if err := Obstacle(access, c); err != nil {
+			return Snapshot{}, err
+		}
+		done := make(chan error, 1)
+		go func() { done <- access.Refresh(ctx, r) }()
+		select {
+		case <-c.After(r.Timeout + firstPoll):
+		case err := <-done:
+			if err != nil && (!errors.Is(err, ErrBusy) || !clock.Sleep(ctx, c, firstPoll)) {
+				return Snapshot{}, err
+			}
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package paths
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// Targets is a set of GPUs for one job.
+type Targets struct {
+	GPUs []GPU `json:"gpus"`
+	// Path is the worst between any two of them.
+	Path gpu.Path `json:"path,omitempty"`
+	// LeftOut says what is wrong with each GPU or pair that is not fit.
+	LeftOut map[check.Entity]string `json:"left_out"`
+}
+
+// Choose returns the best count GPUs that are fit and can all reach each other directly.
+// A count of zero asks for as many as the node's best path can join.
+func Choose(m Matrix, s status.Status, count int) (Targets, error) {
+	t := Targets{GPUs: []GPU{}, LeftOut: map[check.Entity]string{}}
+	if err := t.exclude(m, s); err != nil {
+		return t, err
+	}
+	fit := slices.DeleteFunc(slices.Clone(m.GPUs), func(g GPU) bool { return t.LeftOut[g.Name] != "" })
+	worse := map[check.Entity]int{}
+	for _, p := range m.Pairs {
+		if p.Worse != "" {
+			worse[p.From]++
+			worse[p.To]++
+		}
+	}
+	slices.SortStableFunc(fit, func(a, b GPU) int { return cmp.Compare(worse[a.Name], worse[b.Name]) })
+	most := min(1, len(fit))
+	for _, path := range []gpu.Path{gpu.NVLink, gpu.PCIe} {
+		set := largest(nil, fit, nil, cmp.Or(count, len(fit)), t.joined(m, path))
+		if most = max(most, len(set)); len(set) > 0 && (len(set) == count || (count == 0 && (len(set) > 1 || path == gpu.PCIe))) {
+			t.GPUs = slices.DeleteFunc(slices.Clone(m.GPUs), func(g GPU) bool { return !slices.Contains(set, g) })
+			if len(set) > 1 {
+				t.Path = path
+			}
+			return t, nil
+		}
+	}
+	var reasons []string
+	for _, entity := range slices.Sorted(maps.Keys(t.LeftOut)) {
+		reasons = append(reasons, fmt.Sprintf("; %s: %s", entity, t.LeftOut[entity]))
+	}
+	return t, fmt.Errorf("only %d GPUs are fit and fully connected%s", most, strings.Join(reasons, ""))
+}
+
+// exclude leaves out what has a finding, confirmed or not, and returns an error if that is the whole node.
+func (t Targets) exclude(m Matrix, s status.Status) error {
+	blind := slices.ContainsFunc(s.Checks, func(c status.Check) bool { return c.Reason != "" })
+	if blind || s.Verdict == status.Unknown || s.Recovery.State == status.Recovering {
+		return fmt.Errorf("no GPU is known to be fit: %s", s.Headline())
+	}
+	for _, g := range m.GPUs {
+		if g.MIG {
+			t.LeftOut[g.Name] = "MIG is on"
+		}
+	}
+	for _, f := range slices.Concat(s.Pending, s.Findings) {
+		switch gpus := f.Entity.GPUs(); {
+		case len(gpus) == 1:
+			t.LeftOut[gpus[0]] = string(f.Code)
+		case len(gpus) > 1:
+			t.LeftOut[f.Entity] = string(f.Code)
+		case f.Severity == check.Fatal:
+			return fmt.Errorf("no GPU is fit: %s on %s: %s", f.Code, f.Entity, f.Message)
+		}
+	}
+	return nil
+}
+
+func (t Targets) joined(m Matrix, least gpu.Path) func(a, b GPU) bool {
+	good := map[check.Entity]bool{}
+	for _, p := range m.Pairs {
+		name := check.Pair(p.From, p.To)
+		proven := p.Measured == nil || (!p.Measured.Failed() && !p.Measured.Fallback)
+		good[name] = pathRank[p.Path] >= pathRank[least] && proven && t.LeftOut[name] == ""
+	}
+	return func(a, b GPU) bool { return good[check.Pair(a.Name, b.Name)] && good[check.Pair(b.Name, a.Name)] }
+}
+
+// largest extends chosen with candidates, which all join it, and returns the first set that is as large as
+// can be, up to limit. Best is the largest so far.
+func largest(chosen, candidates, best []GPU, limit int, joined func(a, b GPU) bool) []GPU {
+	if len(chosen) > len(best) {
+		best = chosen
+	}
+	for i, g := range candidates {
+		if len(best) >= limit || len(chosen)+len(candidates)-i <= len(best) {
+			break
+		}
+		rest := slices.DeleteFunc(slices.Clone(candidates[i+1:]), func(other GPU) bool { return !joined(g, other) })
+		best = largest(append(slices.Clip(chosen), g), rest, best, limit, joined)
+	}
+	return best
+}

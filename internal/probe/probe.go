@@ -1,0 +1,219 @@
+// Package probe proves the paths between GPUs with real, verified bytes, and records what it finds for the
+// transport plugin. It makes CUDA contexts, so it runs only when asked, and only on GPUs that nothing uses.
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// The sizes of a copy. A GPU has one buffer in each of at most two workers.
+const (
+	MinSize     = 1 << 10
+	DefaultSize = 64 << 20
+	MaxSize     = 128 << 20
+)
+
+// Probe is one run.
+type Probe struct {
+	Eye *board.Eye
+	// Known are the devices as the agent names them, and Monitors the units that may hold a GPU without using it.
+	Known    []check.Device
+	Monitors []string
+
+	Policy      chain.Policy
+	Preferred   chain.Transport
+	StepTimeout time.Duration
+	Size        int
+	// GPUs, if not empty, are the only ones to use. Forced, if set, is the only transport.
+	GPUs   []string
+	Forced chain.Transport
+	// Progress hears of each result, and may be nil.
+	Progress func(done, total int, c Copy)
+}
+
+// Copy is the result for one direction of one pair.
+type Copy struct {
+	From check.Entity `json:"from"`
+	To   check.Entity `json:"to"`
+	chain.Result
+}
+
+func (p Probe) dir() gpu.Dir { return gpu.Dir(p.Eye.RuntimeDir) }
+
+// Run returns an error only if nothing could be copied. Of those, only an error of CUDA's is recorded.
+func (p Probe) Run(ctx context.Context) ([]Copy, error) {
+	gpus, hardware, err := p.choose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := p.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	if err := p.refuseBusy(gpus, hardware); err != nil {
+		return nil, err
+	}
+	w := &workers{lock: lock, library: "libcuda.so.1", size: p.Size, timeout: p.StepTimeout}
+	if nvml := hardware.Driver.Library; nvml != "" {
+		w.library = path.Join(path.Dir(nvml), w.library)
+	}
+	for _, g := range gpus {
+		w.uuids = append(w.uuids, g.UUID)
+	}
+	defer w.stop()
+
+	record, _ := gpu.Load[chain.Record](p.dir(), chain.RecordFile)
+	var copies []Copy
+	if err = w.ensure(ctx, primary); err == nil {
+		record.Failure, copies = "", p.copyAll(ctx, w, gpus, &record)
+	} else {
+		record.Failure = err.Error()
+	}
+	if noLibrary(err) || ctx.Err() != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	record.At = p.Eye.Clock.Now()
+	return copies, errors.Join(err, gpu.Save(p.dir(), chain.RecordFile, record))
+}
+
+func noLibrary(err error) bool {
+	failure, ok := errors.AsType[*cuda.Failure](err)
+	return ok && failure.NoLibrary
+}
+
+// routes lists both directions of each pair, or a GPU with itself if it is alone.
+func routes(gpus []board.GPU) [][2]board.GPU {
+	if len(gpus) == 1 {
+		return [][2]board.GPU{{gpus[0], gpus[0]}}
+	}
+	var all [][2]board.GPU
+	for i, a := range gpus {
+		for _, b := range gpus[i+1:] {
+			all = append(all, [2]board.GPU{a, b}, [2]board.GPU{b, a})
+		}
+	}
+	return all
+}
+
+func (p Probe) copyAll(ctx context.Context, w *workers, gpus []board.GPU, record *chain.Record) []Copy {
+	runner := chain.Runner{Policy: p.Policy, Now: p.Eye.Clock.Now, Sleep: time.Sleep}
+	var copies []Copy
+	all, dead := routes(gpus), deadGPUs{}
+	for _, pair := range all {
+		from, to := pair[0], pair[1]
+		route, natural := record.Route(from.Address, to.Address), p.chainFor(from, to)
+		transports := natural
+		if p.Forced != "" && from.Address != to.Address {
+			// An operator who names a transport wants it tried, open breaker or not.
+			transports, route.Breakers[p.Forced] = []chain.Transport{p.Forced}, halfOpen(route.Breakers[p.Forced])
+		}
+		hung := false
+		result, skipped := dead.skip(from.Name, to.Name)
+		if !skipped {
+			result = runner.Run(transports, route.Breakers, func(t chain.Transport) (float64, error) {
+				gbps, err := w.transfer(ctx, t, from.Address, to.Address)
+				hung = errors.Is(err, chain.ErrHung)
+				return gbps, err
+			})
+		}
+		dead.note(from.Name, to.Name, hung, result)
+		// One forced transport cannot show that none works, nor that a better one does not.
+		if p.Forced == "" || result.Corrupt || result.Transport == natural[0] {
+			route.Result, route.At = result, p.Eye.Clock.Now()
+		}
+		copies = append(copies, Copy{from.Name, to.Name, result})
+		if ctx.Err() != nil {
+			break
+		} else if p.Progress != nil {
+			p.Progress(len(copies), len(all), copies[len(copies)-1])
+		}
+	}
+	return copies
+}
+
+func halfOpen(b chain.Breaker) chain.Breaker {
+	b.OpenUntil = min(b.OpenUntil, 1)
+	return b
+}
+
+// chainFor starts no higher than the hardware can go, so that a fallback always means a fault.
+func (p Probe) chainFor(from, to board.GPU) []chain.Transport {
+	if from.Address == to.Address || from.Peers[to.Address] == gpu.Host {
+		return chain.From(chain.HostStaged)
+	}
+	return chain.From(p.Preferred)
+}
+
+// deadGPUs keeps one GPU that hangs from costing a deadline for every transport of every pair.
+type deadGPUs map[check.Entity]*vitals
+
+type vitals struct {
+	worked   bool
+	hungWith []check.Entity
+}
+
+func (d deadGPUs) note(a, b check.Entity, hung bool, result chain.Result) {
+	for gpu, peer := range map[check.Entity]check.Entity{a: b, b: a} {
+		v := cmp.Or(d[gpu], &vitals{})
+		if d[gpu], v.worked = v, v.worked || !result.Failed(); hung && !slices.Contains(v.hungWith, peer) {
+			v.hungWith = append(v.hungWith, peer)
+		}
+	}
+}
+
+func (d deadGPUs) skip(pair ...check.Entity) (chain.Result, bool) {
+	const enough = 2
+	for _, gpu := range pair {
+		if v := d[gpu]; v != nil && !v.worked && len(v.hungWith) >= enough {
+			return chain.Result{Errors: []string{"not tried: every copy with " + string(gpu) + " has hung"}}, true
+		}
+	}
+	return chain.Result{}, false
+}
+
+// Prove is the last step of a GPU reset. It starts from a clean record, since the reset has changed everything.
+// Whatever keeps CUDA from running is recorded, so that the node stays out of service until a probe passes.
+func (p Probe) Prove(ctx context.Context) error {
+	if err := gpu.Save(p.dir(), chain.RecordFile, chain.Record{}); err != nil {
+		return err
+	}
+	copies, err := p.Run(ctx)
+	switch {
+	case noLibrary(err):
+		return nil
+	case err != nil && ctx.Err() == nil:
+		return errors.Join(err, gpu.Save(p.dir(), chain.RecordFile, chain.Record{At: p.Eye.Clock.Now(), Failure: err.Error()}))
+	}
+	if i := slices.IndexFunc(copies, Copy.Failed); i >= 0 {
+		return errors.New(string(copies[i].From) + " to " + string(copies[i].To) + ": " + strings.Join(copies[i].Errors, "; "))
+	}
+	return err
+}
+
+// Clear resets the breakers and success rates. With results, it also forgets what probes have found.
+func Clear(dir gpu.Dir, results bool) error {
+	record, exists := gpu.Load[chain.Record](dir, chain.RecordFile)
+	if !exists {
+		return nil
+	}
+	for i := range record.Routes {
+		record.Routes[i].Breakers = nil
+	}
+	if results {
+		record = chain.Record{}
+	}
+	return gpu.Save(dir, chain.RecordFile, record)
+}

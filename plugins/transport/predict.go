@@ -1,0 +1,142 @@
+package transport
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// The prediction is a heuristic, fitted to no data. docs/transport.md explains the formula.
+const (
+	// recentSpan and usualSpan are the time constants of the two averages of a link's error rate.
+	recentSpan = 5 * time.Minute
+	usualSpan  = 6 * time.Hour
+	// leastConfidence is that below which nothing is reported, whatever min_confidence is.
+	leastConfidence = 0.1
+	// manyLinks is how many links of one GPU make one finding on the GPU.
+	manyLinks = 3
+)
+
+// errorClass is counters that mean the same. A link is doubted at floor + tolerance * its usual rate.
+type errorClass struct {
+	name             string
+	counters         []gpu.Counter
+	floor, tolerance float64
+}
+
+var errorClasses = [...]errorClass{
+	// A healthy link corrects errors all day, each at a rate of its own.
+	{"corrected errors", []gpu.Counter{gpu.Replays, gpu.CRCErrors, gpu.ReceiveErrors, gpu.EffectiveErrors}, 10, 4},
+	// It retrains next to never, so no rate of that is usual. Three within minutes pass the floor.
+	{"link recoveries", []gpu.Counter{gpu.Recoveries, gpu.RecoveryEvents, gpu.IntegrityErrors}, 2.2 / recentSpan.Seconds(), 0},
+}
+
+type linkID struct {
+	uuid string
+	link int
+}
+
+// trend is the rates of one link, in errors a second.
+type trend struct {
+	totals        map[gpu.Counter]uint64
+	at            check.Uptime
+	watched       time.Duration
+	recent, usual [len(errorClasses)]float64
+}
+
+// predictor is not saved: a healthy node must not write to disk, and it learns a link again in minutes.
+type predictor struct {
+	trends    map[linkID]*trend
+	lastReset check.Uptime
+}
+
+// increase is zero for a counter that went down, whether it was reset or wrapped, and for one that is new.
+func (t *trend) increase(class errorClass, totals map[gpu.Counter]uint64) float64 {
+	var sum float64
+	for _, counter := range class.counters {
+		if before, known := t.totals[counter]; known && totals[counter] > before {
+			sum += float64(totals[counter] - before)
+		}
+	}
+	return sum
+}
+
+func (t *trend) update(totals map[gpu.Counter]uint64, now check.Uptime) {
+	span := now.Sub(t.at)
+	if span <= 0 {
+		return
+	}
+	for i, class := range errorClasses {
+		rate := t.increase(class, totals) / span.Seconds()
+		t.recent[i] += (rate - t.recent[i]) * (1 - math.Exp(-span.Seconds()/recentSpan.Seconds()))
+		// A rate that is itself in doubt must not become the usual one.
+		if t.watched < recentSpan || rate <= class.floor+class.tolerance*t.usual[i] {
+			t.usual[i] += (rate - t.usual[i]) * span.Seconds() / (min(t.watched, usualSpan) + span).Seconds()
+		}
+	}
+	t.totals, t.at, t.watched = totals, now, t.watched+span
+}
+
+// doubt returns the confidence that the link is failing, which is one half at the limit, and why.
+func (t *trend) doubt() (confidence float64, why string) {
+	for i, class := range errorClasses {
+		limit := class.floor + class.tolerance*t.usual[i]
+		if c := math.Floor(100*t.recent[i]/(t.recent[i]+limit)) / 100; c > confidence {
+			confidence, why = c, fmt.Sprintf("%s: %.3g a minute lately, %.3g usually", class.name, 60*t.recent[i], 60*t.usual[i])
+		}
+	}
+	return confidence, why
+}
+
+func (p *predictor) observe(gpus []board.GPU, asOf, lastReset check.Uptime) []check.Observation {
+	previous := p.trends
+	if lastReset != p.lastReset {
+		previous = nil
+	}
+	p.trends, p.lastReset = map[linkID]*trend{}, lastReset
+	var found []check.Observation
+	for _, g := range gpus {
+		doubted := map[int]check.Observation{}
+		for _, link := range g.Links {
+			id := linkID{g.UUID, link.Index}
+			t := previous[id]
+			if t == nil {
+				t = &trend{totals: link.Errors, at: asOf}
+			}
+			t.update(link.Errors, asOf)
+			p.trends[id] = t
+			if confidence, why := t.doubt(); confidence >= leastConfidence {
+				name := check.Link(g.Name, link.Index)
+				doubted[link.Index] = check.Observation{
+					Code: errorsRising.Code, Entity: name, Confidence: confidence,
+					Message: "errors are rising on " + string(name), Evidence: []string{fmt.Sprintf("%s: %s", name, why)},
+				}
+			}
+		}
+		found = append(found, perGPU(g.Name, doubted)...)
+	}
+	return found
+}
+
+// perGPU joins many links that are past their limit into one observation, and bounds the rest.
+func perGPU(name check.Entity, doubted map[int]check.Observation) []check.Observation {
+	links := slices.SortedFunc(maps.Values(doubted), func(a, b check.Observation) int {
+		return cmp.Or(cmp.Compare(b.Confidence, a.Confidence), cmp.Compare(a.Entity, b.Entity))
+	})
+	const atLimit = 0.5
+	if len(links) < manyLinks || links[manyLinks-1].Confidence < atLimit {
+		return links[:min(len(links), manyLinks-1)]
+	}
+	whole := check.Observation{Code: errorsRising.Code, Entity: name, Confidence: links[0].Confidence, Message: "errors are rising on several links of " + string(name)}
+	for _, link := range links[:min(len(links), check.MaxEvidence)] {
+		whole.Evidence = append(whole.Evidence, link.Evidence...)
+	}
+	return []check.Observation{whole}
+}

@@ -1,0 +1,125 @@
+package transport
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// maxOpenBreakers is how many get a series of their own.
+const maxOpenBreakers = 64
+
+// probed is what probes have found since the GPUs were last reset.
+type probed struct {
+	chain.Record
+	devices []check.Device
+}
+
+func recordPath(eye *board.Eye) string { return path.Join(eye.RuntimeDir, chain.RecordFile) }
+
+func readProbed(eye *board.Eye, h board.Hardware, lastReset check.Uptime) probed {
+	content, _ := fs.ReadFile(eye.Files, strings.TrimPrefix(recordPath(eye), "/"))
+	p := probed{board.Recall[chain.Record](content), h.Inventory()}
+	if p.At <= lastReset {
+		return probed{}
+	}
+	p.Routes = slices.DeleteFunc(p.Routes, func(r chain.Route) bool {
+		return (r.At > 0 && r.At <= lastReset) || slices.Contains(h.Excused, r.From) || slices.Contains(h.Excused, r.To)
+	})
+	return p
+}
+
+func (p probed) name(address string) check.Entity {
+	device, _ := board.Find(p.devices, address)
+	return cmp.Or(device.Entity, check.Node)
+}
+
+func (p probed) observations() []check.Observation {
+	if p.Failure != "" {
+		return []check.Observation{{Code: transportFailed.Code, Message: "CUDA could not run: " + text.Line(p.Failure), At: p.At}}
+	}
+	var found []check.Observation
+	for _, r := range p.Routes {
+		if r.From == r.To && r.At > 0 && r.Result.Failed() && !p.provenSince(r) {
+			found = append(found, check.Observation{
+				Code: transportFailed.Code, Entity: p.name(r.From), Evidence: text.Lines(r.Result.Errors),
+				Message: string(p.name(r.From)) + " cannot copy to and from the host intact",
+			})
+		}
+	}
+	failed := p.pairs(chain.Result.Failed)
+	// A pair that fails outright says nothing of whether its GPUs fall back.
+	working := slices.DeleteFunc(p.pairs(func(r chain.Result) bool { return r.Fallback }), func(x pair) bool {
+		return slices.ContainsFunc(failed, func(f pair) bool { return f.bad && f.a == x.a && f.b == x.b })
+	})
+	return slices.Concat(found,
+		blame(transportFailed.Code, "no path that moves bytes intact", failed),
+		blame(transportFallback.Code, "fallen back to a slower transport", working))
+}
+
+// provenSince reports whether a GPU that failed alone has copied to another since.
+func (p probed) provenSince(alone chain.Route) bool {
+	return slices.ContainsFunc(p.Routes, func(r chain.Route) bool { return r.From == alone.From && r.At > alone.At && !r.Result.Failed() })
+}
+
+// pairs joins the two directions of each pair. It is bad if either is.
+func (p probed) pairs(bad func(chain.Result) bool) []pair {
+	byAddress := map[string]pair{}
+	for _, r := range p.Routes {
+		if r.From == r.To || r.At == 0 {
+			continue
+		}
+		first, second := min(r.From, r.To), max(r.From, r.To)
+		if !byAddress[first+second].bad {
+			byAddress[first+second] = pair{p.name(first), p.name(second), bad(r.Result), text.Line(strings.Join(r.Result.Errors, "; "))}
+		}
+	}
+	var pairs []pair
+	for _, key := range slices.Sorted(maps.Keys(byAddress)) {
+		pairs = append(pairs, byAddress[key])
+	}
+	return pairs
+}
+
+func (p probed) metrics() []check.Metric {
+	var metrics, open []check.Metric
+	for _, transport := range chain.Transports {
+		var tries, successes int
+		for _, r := range p.Routes {
+			b := r.Breakers[transport]
+			if tries, successes = tries+b.Tries, successes+b.Successes; b.Open() && len(open) < maxOpenBreakers {
+				open = append(open, check.Metric{
+					Name: "probe_breaker_open", Help: "A transport that the probe has stopped trying between two GPUs.", Value: 1,
+					Labels: map[string]string{"from": string(p.name(r.From)), "to": string(p.name(r.To)), "transport": string(transport)},
+				})
+			}
+		}
+		if tries > 0 {
+			metrics = append(metrics, check.Metric{
+				Name: "probe_success_ratio", Help: "The share of the probe's copies that worked.",
+				Labels: map[string]string{"transport": string(transport)}, Value: float64(successes) / float64(tries),
+			})
+		}
+	}
+	slowest := map[check.Entity]float64{}
+	for _, r := range p.Routes {
+		if gpu, rate := p.name(r.From), r.Result.GBps*1e9; r.At > 0 && (slowest[gpu] == 0 || rate < slowest[gpu]) {
+			slowest[gpu] = rate
+		}
+	}
+	for _, gpu := range slices.Sorted(maps.Keys(slowest)) {
+		metrics = append(metrics, check.Metric{
+			Name: "probe_slowest_bytes_per_second", Help: "The slowest copy from the GPU that the probe last measured.",
+			Labels: map[string]string{"gpu": string(gpu)}, Value: slowest[gpu],
+		})
+	}
+	return append(metrics, open...)
+}
