@@ -51,7 +51,7 @@ install: build
 # Needs protoc, and only after a change to a .proto file, a condition or an edge of recovery.
 generate:
 	protoc --plugin=protoc-gen-go=$$($(TOOL) -n protoc-gen-go) --plugin=protoc-gen-go-grpc=$$($(TOOL) -n protoc-gen-go-grpc) \
-		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. internal/protocol/pb/check.proto
+		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. $(shell git ls-files '*.proto')
 	go test . -run TestDocs -update
 
 clean:

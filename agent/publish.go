@@ -100,6 +100,7 @@ func (a *Agent) emit(transitions ...status.Transition) {
 func (a *Agent) publish(w recovery.World) {
 	s := a.status(w)
 	a.noteVerdict(s, w)
+	s.Seq, s.Totals = a.State.Seq, a.State.Totals
 	settled, previous := a.settled(), a.published.Load()
 	// The looks of one poll are reported together, unless something has changed.
 	if len(a.unsent) > 0 || a.overdue || s.Headline() != a.pushed.Headline() || (settled && !sameReport(s, a.pushed)) {
@@ -154,7 +155,7 @@ func (a *Agent) status(w recovery.World) status.Status {
 		Verdict: w.Verdict, Observed: a.Node.Clock.Wall().UTC().Truncate(time.Millisecond), Paused: a.State.Paused, InGrace: w.InGrace,
 		Recovery: a.recovery.Status(w), Checks: w.Checks, Findings: w.Findings, Pending: w.Pending,
 		Problems: slices.Sorted(maps.Values(a.problems)), Node: map[string]string{}, Devices: w.Devices,
-		Totals: a.State.Totals, ReloadFailed: a.problems[reloadProblem] != "",
+		Seq: a.State.Seq, Totals: a.State.Totals, ReloadFailed: a.problems[reloadProblem] != "",
 	}
 	switch {
 	case s.Recovery.State == status.Failed:

@@ -83,7 +83,7 @@ func boot(t *testing.T) *guest {
 	t.Cleanup(func() { _ = qemu.Wait() })
 
 	files := filepath.Join(g.dir, "root")
-	if err := standin.Build(files+"/opt/standin", standin.NVML, standin.OldNVML, standin.FabricManager); err != nil {
+	if err := standin.Build(files+"/opt/standin", standin.NVML, standin.OldNVML, standin.CUDA, standin.FabricManager); err != nil {
 		t.Fatal(err)
 	}
 	must(t, exec.Command("cp", "-r", "guest/root", g.dir))

@@ -30,6 +30,7 @@ type Config struct {
 	Transport  Transport
 	Hooks      Hooks
 	NVSentinel NVSentinel
+	Slurm      Slurm
 	Textfile   string
 	StateDir   string
 	RuntimeDir string
@@ -95,6 +96,13 @@ type NVSentinel struct {
 	Socket, NodeName              string
 }
 
+// Slurm is the [slurm] table.
+type Slurm struct {
+	NodeName               string
+	MaxDrains, MaxRepairs  int
+	BlindAfter, PrologWait time.Duration
+}
+
 const defaultCheckTimeout = 10 * time.Second
 
 // Default is the configuration of a node that has no file.
@@ -117,6 +125,7 @@ func Default(builtIn []string) *Config {
 		},
 		Hooks:      Hooks{Timeout: 30 * time.Second},
 		NVSentinel: NVSentinel{Socket: "/var/run/nvsentinel/nvsentinel.sock"},
+		Slurm:      Slurm{MaxDrains: 8, MaxRepairs: 2, BlindAfter: 15 * time.Minute, PrologWait: 30 * time.Second},
 		Textfile:   "/var/lib/prometheus/node-exporter/fabricwarden.prom",
 		StateDir:   "/var/lib/fabricwarden", RuntimeDir: "/run/fabricwarden",
 		origins: map[string][]string{},

@@ -10,6 +10,7 @@ import (
 // The upper limits of counts. They only catch slips.
 const (
 	maxDevices = 1024
+	maxNodes   = 1_000_000
 	maxTries   = 100
 	maxRepeats = 32
 )
@@ -74,6 +75,12 @@ func (c *Config) keys() []key {
 		bind("nvsentinel.node_name", &n.NodeName, str),
 		bind("nvsentinel.all_checks", &n.AllChecks, boolean),
 		bind("nvsentinel.remediate", &n.Remediate, boolean),
+
+		bind("slurm.node_name", &c.Slurm.NodeName, str),
+		bind("slurm.max_drains", &c.Slurm.MaxDrains, integer(0, maxNodes)),
+		bind("slurm.max_repairs", &c.Slurm.MaxRepairs, integer(0, maxNodes)),
+		bind("slurm.blind_after", &c.Slurm.BlindAfter, positive),
+		bind("slurm.prolog_wait", &c.Slurm.PrologWait, duration),
 
 		bind("textfile.path", &c.Textfile, textfilePath),
 		bind("paths.state", &c.StateDir, absolutePath),

@@ -52,11 +52,13 @@ var Phases = []Phase{PhaseHealthy, Degraded, Recovering, Failed}
 type Status struct {
 	Verdict  Verdict   `json:"verdict"`
 	Observed time.Time `json:"observed"`
-	Paused   bool      `json:"paused"`
-	Pause    *Pause    `json:"pause,omitempty"`
-	InGrace  bool      `json:"in_grace"`
-	Recovery Recovery  `json:"recovery"`
-	Checks   []Check   `json:"checks"`
+	// Seq is that of the latest transition.
+	Seq      uint64   `json:"seq"`
+	Paused   bool     `json:"paused"`
+	Pause    *Pause   `json:"pause,omitempty"`
+	InGrace  bool     `json:"in_grace"`
+	Recovery Recovery `json:"recovery"`
+	Checks   []Check  `json:"checks"`
 	// Findings holds confirmed causes, fatal ones first; Pending what is seen but not yet confirmed.
 	Findings []Finding `json:"findings"`
 	Pending  []Finding `json:"pending"`

@@ -24,7 +24,7 @@ node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
 after_polls 1
 same "$(entries | grep -c FABRIC_MANAGER_NOT_RUNNING)" 1
 count_is 1 FABRICWARDEN_EVENT=finding_raised FABRICWARDEN_SEVERITY=fatal PRIORITY=3
-did 'fm stop'
+did ''
 
 systemctl start $FM
 eventually node_is warning FABRIC_MANAGER_RESTARTED

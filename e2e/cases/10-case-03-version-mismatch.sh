@@ -1,6 +1,6 @@
 healthy_node
 configure 'recovery.allow = ["start-unit", "fabric-reset"]'
-echo 550.120 >/etc/board/fm-version
+board install-fm 550.120
 not systemctl restart $FM
 eventually node_is unhealthy FABRIC_MANAGER_VERSION_MISMATCH
 prints "550.120 don't match with driver version 580.95.05" fabricwarden status

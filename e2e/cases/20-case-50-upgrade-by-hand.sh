@@ -4,7 +4,7 @@ fabricwarden pause --reason upgrade -- bash -c "
 	systemctl stop $FM nvidia-persistenced
 	board unload-driver
 	prints '[paused]' fabricwarden check
-	echo 590.44.01 >/etc/board/fm-version
+	board install-fm 590.44.01
 	board load-driver 590.44.01
 	systemctl start nvidia-persistenced $FM"
 eventually node_is healthy

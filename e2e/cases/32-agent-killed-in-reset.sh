@@ -13,6 +13,6 @@ eventually grep -q 'Waiting for fabricwarden to finish a repair' /tmp/upgrade
 board unset smi-hangs
 wait $!
 eventually node_is healthy
-did 'fm stop,persistenced stop,nvidia-smi -pm 0,nvidia-smi -r,fm start,persistenced start,nvidia-smi -pm 1'
+did 'persistenced stop,nvidia-smi -pm 0,nvidia-smi -r,fm start,persistenced start,nvidia-smi -pm 1'
 count_is 1 FABRICWARDEN_OUTCOME=started
 count_is 1 FABRICWARDEN_OUTCOME=succeeded

@@ -5,7 +5,7 @@ kill_fm
 eventually state_is failed
 after_polls 3
 not fabricwarden repair
-did 'fm stop,persistenced stop,nvidia-smi -pm 0,nvidia-smi -r'
+did 'persistenced stop,nvidia-smi -pm 0,nvidia-smi -r'
 board unset smi-hangs
-eventually did 'fm stop,persistenced stop,nvidia-smi -pm 0,nvidia-smi -r,persistenced start,nvidia-smi -pm 1'
+eventually did 'persistenced stop,nvidia-smi -pm 0,nvidia-smi -r,persistenced start,nvidia-smi -pm 1'
 state_is failed

@@ -85,7 +85,7 @@ func Root() *cobra.Command {
 	}
 	group("Look:", a.status(), a.check(), a.history(), a.explain(), a.paths(), a.targets(), a.wait(), a.report())
 	group("Act (root):", a.repair(), a.probe(), a.pause(), a.resume(), a.clear())
-	root.AddCommand(a.run(), a.config(), demoCommand(), versionCommand(), pluginCommand(), readerCommand(), workerCommand())
+	root.AddCommand(a.run(), a.config(), a.slurm(), demoCommand(), versionCommand(), pluginCommand(), readerCommand(), workerCommand())
 	return root
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/report/hooks"
 	"github.com/fabricwarden/fabricwarden/agent/report/journal"
 	"github.com/fabricwarden/fabricwarden/agent/report/notify"
+	"github.com/fabricwarden/fabricwarden/agent/report/nvsentinel"
 	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
 	"github.com/fabricwarden/fabricwarden/agent/store"
 	"github.com/fabricwarden/fabricwarden/check"
@@ -77,8 +78,10 @@ func (a *app) runAgent(ctx context.Context) error {
 	node, file := host.Local(c.RuntimeDir), store.In(c.StateDir)
 	warden := agent.New(agent.Options{
 		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
-		Outputs: []report.Output{journal.Output(send), notify.Output(), textfile.Output(Version), hooks.Output(node.Run, log)},
-		Reload:  func() (*config.Config, error) { return assemble.Load(a.configFile) },
+		Outputs: []report.Output{
+			journal.Output(send), notify.Output(), textfile.Output(Version), hooks.Output(node.Run, log), nvsentinel.Output(nvsentinel.Send),
+		},
+		Reload: func() (*config.Config, error) { return assemble.Load(a.configFile) },
 		SaveEvidence: func(ctx context.Context, s agent.Snapshot) error {
 			return bundle.SaveEvidence(ctx, bundle.Contents{Node: node, Config: s.Config, Status: s.Status, History: s.History, Version: Version})
 		},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -18,13 +19,16 @@ func (a *app) status() *cobra.Command {
 		Use: "status", Short: "Show what the agent knows",
 		Long:    "Show the verdict, each check, and each finding with its next step. Any user may ask, and it never touches the driver." + exitCodesHelp,
 		Example: "  fabricwarden status\n  fabricwarden status --json | jq .findings\n  fabricwarden status --fail-on unhealthy",
-	}, func(cmd *cobra.Command) (status.Status, error) {
-		reply, err := a.ask(cmd.Context(), control.Status)
-		if errors.Is(err, control.ErrNoAgent) {
-			return withoutAgent(err), nil
-		}
-		return reply.Status, err
-	})
+	}, func(cmd *cobra.Command) (status.Status, error) { return a.latest(cmd.Context()) })
+}
+
+// latest is the agent's status, or unknown if no agent answers.
+func (a *app) latest(ctx context.Context) (status.Status, error) {
+	reply, err := a.ask(ctx, control.Status)
+	if errors.Is(err, control.ErrNoAgent) {
+		return withoutAgent(err), nil
+	}
+	return reply.Status, err
 }
 
 // withoutAgent has the shape of any other status, so that a script needs no special case.

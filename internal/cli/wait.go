@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -29,18 +28,22 @@ func (a *app) wait() *cobra.Command {
 			patience, cancel = context.WithTimeout(patience, *timeout)
 			defer cancel()
 		}
-		for {
-			reply, err := a.ask(cmd.Context(), control.Status)
-			if errors.Is(err, control.ErrNoAgent) {
-				reply.Status = withoutAgent(err)
-			} else if err != nil || reply.Status.Verdict.Usable() {
-				return err
-			}
-			if !clock.Sleep(patience, clock.System{}, waitPoll) {
-				screen(cmd).Line(text.Line(reply.Status.Headline()))
-				return exitFor(reply.Status.Verdict)
-			}
+		s, err := a.await(cmd.Context(), patience, func(s status.Status) bool { return s.Verdict.Usable() })
+		if err != nil || s.Verdict.Usable() {
+			return err
 		}
+		screen(cmd).Line(text.Line(s.Headline()))
+		return exitFor(s.Verdict)
 	}
 	return cmd
+}
+
+// await returns the first status that is as wanted, or the last one before patience ends.
+func (a *app) await(ctx, patience context.Context, wanted func(status.Status) bool) (status.Status, error) {
+	for {
+		s, err := a.latest(ctx)
+		if err != nil || wanted(s) || !clock.Sleep(patience, clock.System{}, waitPoll) {
+			return s, err
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
@@ -37,8 +38,15 @@ func (f facts) stray() bool { return f.process.PID != 0 && f.unit.IsDown() }
 
 func (f facts) ours() bool { return !f.external && !f.stray() }
 
+// fleeting is the age below which a process that no active unit vouches for may be only a
+// `nv-fabricmanager --version`, or the first half of a start.
+const fleeting = 5 * time.Second
+
 func (f facts) running() bool {
-	return f.process.PID != 0 && (!f.ours() || f.unit.Phase() == unit.Running)
+	if f.ours() {
+		return f.process.PID != 0 && f.unit.Phase() == unit.Running
+	}
+	return f.process.PID != 0 && f.now.Sub(f.process.Started) >= fleeting
 }
 
 func (f facts) mismatched() bool {

@@ -8,6 +8,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
 // logPrecision is how much earlier than the truth a line's timestamp can be.
@@ -27,7 +28,8 @@ type run struct {
 	PID     int          `json:"pid"`
 	Started check.Uptime `json:"started"`
 	Driver  string       `json:"driver"`
-	// Ended is when a look first found it gone.
+	// Seen and Ended are when a look first found it, and first found it gone.
+	Seen  check.Uptime `json:"seen"`
 	Ended check.Uptime `json:"ended,omitempty"`
 }
 
@@ -56,8 +58,12 @@ func (m *memory) follow(f facts) []check.Observation {
 		}
 		return nil
 	}
-	current := run{PID: f.process.PID, Started: f.process.Started, Driver: f.hardware.Driver.Instance}
-	isNew := previous.PID != 0 && (previous.PID != current.PID || previous.Started != current.Started)
+	current := run{PID: f.process.PID, Started: f.process.Started, Driver: f.hardware.Driver.Instance, Seen: f.now}
+	// A process that was already there beside the previous one is the same run, which has forked.
+	isNew := previous.PID != 0 && previous.PID != current.PID && current.Started >= previous.Seen.Add(-proc.Tick)
+	if previous.PID == current.PID {
+		current.Seen = previous.Seen
+	}
 	m.Configurer, m.Earlier = current, m.Earlier || isNew
 	if _, failed := m.failedToConfigure(f.started()); failed {
 		m.Configurer = run{}

@@ -26,8 +26,8 @@ const (
 	maxName = 15
 	// firstUser is the lowest uid of a person, whose process could take a daemon's name.
 	firstUser = 1000
-	// tick is the unit of a start time in /proc, which is the same on every Linux port that NVIDIA supports.
-	tick = 10 * time.Millisecond
+	// Tick is the unit of a start time in /proc, which is the same on every Linux port that NVIDIA supports.
+	Tick = 10 * time.Millisecond
 )
 
 // Table is the node's processes.
@@ -82,7 +82,7 @@ func describe(p procfs.Proc) (Process, bool) {
 	if err != nil || (stat.State == "Z" && stat.NumThreads <= 1) {
 		return Process{}, false
 	}
-	return Process{p.PID, text.Line(stat.Comm), stat.State, check.Uptime(stat.Starttime) * check.Uptime(tick)}, true
+	return Process{p.PID, text.Line(stat.Comm), stat.State, check.Uptime(stat.Starttime) * check.Uptime(Tick)}, true
 }
 
 // Find searches all processes.

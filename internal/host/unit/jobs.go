@@ -66,7 +66,8 @@ func (s *Systemd) Launch(ctx context.Context, name, description string, argv []s
 	}
 	return s.call(ctx, "StartTransientUnit", name, "fail", []sd.Property{
 		sd.PropDescription(description), sd.PropType("oneshot"), sd.PropRemainAfterExit(true),
-		sd.PropExecStart(append([]string{path}, argv[1:]...), true),
+		// Whatever go-systemd calls this flag, true tells systemd to ignore a failure.
+		sd.PropExecStart(append([]string{path}, argv[1:]...), false),
 	}, []auxiliary{})
 }
 

@@ -1,15 +1,16 @@
 # What the cases share. Each runs in bash after this file, and fails at the first command that does.
 set -eEu
-trap 'explain_failure $LINENO' ERR
+trap explain_failure ERR
 FM=nvidia-fabricmanager
 DEB=/root/fabricwarden.deb
 TEXTFILE=/var/lib/prometheus/node-exporter/fabricwarden.prom
 
 explain_failure() {
 	[ "$BASH_SUBSHELL" = 0 ] || return 0
-	echo "FAILED at line $1: $BASH_COMMAND"
+	local line=${BASH_LINENO[-2]}
+	echo "FAILED at line $line: $(sed -n "${line}p" /root/case.sh)"
 	fabricwarden status || true
-	journalctl -n 30 --no-pager -o short-monotonic -t fabricwarden -t systemd
+	entries -o short-monotonic | tail -n 25
 	cat /run/board/actions
 }
 
@@ -49,7 +50,7 @@ state_is() { field_is .recovery.state "$1"; }
 metrics() { curl -s 'localhost:9100/metrics?collect[]=textfile'; }
 
 # entries FIELD=VALUE... prints this case's matching journal entries.
-entries() { journalctl -q -o cat --after-cursor "$(cat /root/cursor)" -t fabricwarden "$@"; }
+entries() { journalctl -q -o cat --cursor "$(cat /root/cursor)" -t fabricwarden "$@"; }
 count_is() { local want=$1; shift; same "$(entries "$@" | wc -l)" "$want"; }
 
 # did is true if exactly these things have been done to the board since forget_actions.
@@ -82,13 +83,16 @@ short_timers() {
 
 # fresh_board undoes the last case: a board that has just come up well, and an agent that has never run.
 fresh_board() {
-	systemctl stop fabricwarden fabricwarden-reset job $FM nvidia-persistenced 2>/dev/null || true
+	systemctl stop fabricwarden fabricwarden-reset job slurmd slurmctld prometheus $FM nvidia-persistenced 2>/dev/null || true
+	rm -f /usr/lib/x86_64-linux-gnu/libcuda.so.1
 	if [ -n "$(find /etc/systemd/system /run/systemd/system -name '*case.conf' -print -delete)" ]; then systemctl daemon-reload; fi
 	systemctl reset-failed
 	rm -rf /run/board/* /etc/board/* /etc/fabricwarden/conf.d/* /var/lib/fabricwarden/* /run/fabricwarden/* /var/log/fabricmanager.log
 	board load-driver
 	systemctl start $FM nvidia-persistenced
 	forget_actions
+	systemd-cat -t case echo begins
+	journalctl --sync
 	journalctl -q -n 1 -o cat --show-cursor | sed -n 's/^-- cursor: //p' >/root/cursor
 }
 

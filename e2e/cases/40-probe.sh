@@ -1,0 +1,27 @@
+# The probe's results become findings, and a reset counts only if CUDA then runs.
+healthy_node
+cp /opt/standin/cuda/libcuda.so.1 /usr/lib/x86_64-linux-gnu/
+start_job
+prints 'gpu0 is in use by pid' fabricwarden probe
+fabricwarden probe --gpus 1,2 --size 1MiB
+systemctl stop job
+
+printf '%s\n' '1 2 p2p 719' '5 5 host corrupt' >/run/board/cuda-faults
+exits 2 fabricwarden probe --size 64KiB
+eventually node_is unhealthy TRANSPORT_FAILED TRANSPORT_FALLBACK
+field_is '[.findings[].entity] | join(" ")' 'gpu5 gpu1-gpu2'
+eventually prints 'fabricwarden_probe_breaker_open{from="gpu1",to="gpu2",transport="p2p"} 1' metrics
+runuser -u nobody -- fabricwarden paths
+not prints GPU-a5 runuser -u nobody -- fabricwarden targets >/dev/null
+prints 'only 6 GPUs' fabricwarden targets --count 8
+fabricwarden clear
+node_is healthy
+prints GPU-a5 fabricwarden targets --count 8
+
+board set cuda-init 999
+prints 'cuInit: CUDA error 999' fabricwarden repair --strategy fabric-reset
+eventually node_is unhealthy TRANSPORT_FAILED
+board unset cuda-init
+board unset cuda-faults
+fabricwarden probe --size 64KiB >/dev/null
+eventually node_is healthy

@@ -1,0 +1,42 @@
+# A real Prometheus fires and resolves the alert, and has data for every query of the dashboard.
+healthy_node
+cd /usr/share/fabricwarden
+promtool test rules prometheus/alerts_test.yml
+cp /opt/standin/cuda/libcuda.so.1 /usr/lib/x86_64-linux-gnu/
+fabricwarden probe --size 4KiB >/dev/null
+kernel_says 'NVRM: Xid (PCI:0000:3a:00): 31, pid=4242, name=python, MMU Fault'
+eventually grep -q 'probe_slowest' $TEXTFILE
+eventually grep -q 'xid="31"' $TEXTFILE
+promtool check metrics <$TEXTFILE
+[ "$(grep -vc '^#' $TEXTFILE)" -le 150 ]
+
+cat >/etc/prometheus/prometheus.yml <<'END'
+global: {scrape_interval: 3s, evaluation_interval: 3s}
+rule_files: [/usr/share/fabricwarden/prometheus/alerts.yml]
+scrape_configs:
+  - {job_name: node, params: {"collect[]": [textfile]}, static_configs: [{targets: ["localhost:9100"]}]}
+END
+systemctl start prometheus
+query() { curl -sf localhost:9090/api/v1/query --data-urlencode "query=$1" | jq -e '.data.result | length > 0' >/dev/null; }
+alerts() { curl -sf localhost:9090/api/v1/alerts | jq -r '[.data.alerts[] | select(.state == "firing") | .annotations.summary] | join(",")'; }
+quiet() { [ "$(alerts)" = '' ]; }
+eventually query 'fabricwarden_verdict{verdict="healthy"} == 1'
+quiet
+
+configure 'recovery.allow = ["fabric-reset"]'
+start_job
+kill_fm
+eventually prints 'cannot run multi-GPU jobs: FABRIC_MANAGER_NOT_RUNNING' alerts
+jq -r '.panels[].targets[]?.expr' grafana/dashboard.json | sed 's/$instance/localhost:9100/g' >/tmp/queries
+[ -s /tmp/queries ]
+while read -r expression; do eventually query "$expression"; done </tmp/queries
+exits 1 npd/check
+prints 'unhealthy: FABRIC_MANAGER_NOT_RUNNING' npd/check
+
+configure ''
+systemctl stop job
+systemctl start $FM
+eventually quiet
+exits 0 npd/check
+systemctl stop fabricwarden
+exits 2 npd/check

@@ -1,0 +1,22 @@
+# Whatever happens to our processes, the finding is neither lost nor repeated, and nothing is left over.
+healthy_node
+override fabricwarden '[Service]' 'WatchdogSec=8s'
+systemctl restart fabricwarden
+configure 'checks.fabricmanager.timeout = "6s"' 'checks.driver.timeout = "6s"'
+kill_fm
+seeing() { field_is '[.verdict, .findings[].code, .checks[].reason // empty] | join(" ")' 'unhealthy FABRIC_MANAGER_NOT_RUNNING'; }
+eventually seeing
+for signal in KILL STOP; do
+	for name in fw-fabricmanage fw-driver fabricwarden; do
+		victim=$(pgrep -ox $name)
+		kill -$signal "$victim"
+		eventually not kill -0 "$victim"
+		eventually seeing
+	done
+done
+count_is 1 FABRICWARDEN_EVENT=finding_raised
+count_is 0 FABRICWARDEN_EVENT=finding_cleared
+count_is 1 FABRICWARDEN_EVENT=verdict
+same "$(pgrep -cf '^fabricwarden plugin')" 5
+same "$(find /run/fabricwarden/plugins -type s | wc -l)" 5
+same "$(find $TEXTFILE?* /var/lib/fabricwarden/*.new 2>/dev/null)" ''

@@ -1,0 +1,30 @@
+healthy_node
+# A full disk stops no detection, and is made up for.
+mount -t tmpfs -o size=64k full /var/lib/fabricwarden
+trap 'umount -l /var/lib/fabricwarden' EXIT
+cat /dev/zero >/var/lib/fabricwarden/filler 2>/dev/null || true
+kill_fm
+eventually node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
+eventually prints 'no space left' fabricwarden status
+prints 'the intent cannot be saved' fabricwarden repair
+rm /var/lib/fabricwarden/filler
+eventually grep -q FABRIC_MANAGER_NOT_RUNNING /var/lib/fabricwarden/state.json
+rm -r /var/lib/prometheus/node-exporter
+eventually grep -q FABRIC_MANAGER_NOT_RUNNING $TEXTFILE
+
+for step in '+1 day' '-2 days' '+1 day'; do
+	date -s "$step" >/dev/null
+	after_polls 1
+done
+for _ in $(seq 50); do kill -HUP "$(pgrep -ox fabricwarden)"; done
+after_polls 1
+count_is 1 FABRICWARDEN_EVENT=finding_raised
+count_is 0 FABRICWARDEN_EVENT=finding_cleared
+
+# A unit that systemd restarts as fast as it can is one finding.
+override nvidia-persistenced '[Service]' 'ExecStartPre=' 'ExecStop=' 'ExecStart=' 'ExecStart=/bin/false' 'Restart=always' 'RestartSec=50ms'
+systemctl restart nvidia-persistenced || true
+eventually prints GPU_SERVICE_FLAPPING json '.findings[].code'
+after_polls 2
+count_is 1 FABRICWARDEN_CODE=GPU_SERVICE_FLAPPING
+count_is 0 FABRICWARDEN_CODE=GPU_SERVICE_NOT_RUNNING

@@ -1,0 +1,154 @@
+// Package slurm keeps a node's state in Slurm in step with its health. The only shared record is each node's
+// drain reason, so it needs no service of its own, and leaves alone every drain whose reason is not ours.
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+)
+
+const (
+	ours     = "fabricwarden: "
+	claiming = ours + "repairing"
+	// claimLife is how long a claim stands before its repair has begun.
+	claimLife = 2 * time.Minute
+	// A node that finds too many beside it steps back, and tries again after a random part of raceSpread.
+	raceTries, raceSpread = 3, 2 * time.Second
+)
+
+// ErrTooMany says that the cluster's limit is reached.
+var ErrTooMany = errors.New("too many nodes")
+
+// Node is this node's place in the cluster.
+type Node struct {
+	config.Slurm
+	Run   command.Runner
+	Clock clock.Clock
+	// Say records what was done.
+	Say func(string)
+}
+
+// Sync drains or resumes. BlindFor is how long the node has been unknown without being paused.
+func (n Node) Sync(ctx context.Context, s status.Status, blindFor time.Duration) error {
+	restarted := slices.IndexFunc(s.Findings, func(f status.Finding) bool { return f.Code == "FABRIC_MANAGER_RESTARTED" })
+	switch {
+	case s.Verdict == status.Unhealthy, s.Verdict == status.Unknown && blindFor >= n.BlindAfter:
+		return n.drain(ctx, s, reasonFor(s), n.MaxDrains)
+	case restarted >= 0:
+		return n.drain(ctx, s, describe(s.Findings[restarted]), n.MaxDrains)
+	case !s.Verdict.Usable() || s.Recovery.State == status.Recovering:
+		return nil
+	}
+	c, err := n.cluster(ctx)
+	if err != nil || !c.self.drainedByUs() {
+		return err
+	}
+	n.Say("Resuming " + n.NodeName + ": it is " + string(s.Verdict) + ".")
+	return n.update(ctx, "State=RESUME")
+}
+
+func describe(f status.Finding) string { return fmt.Sprintf("%s %s", f.Code, f.Message) }
+
+func reasonFor(s status.Status) string {
+	if s.Verdict == status.Unhealthy && len(s.Findings) > 0 {
+		return describe(s.Findings[0])
+	}
+	return s.Headline()
+}
+
+// drain drains the node unless that would make more than limit of ours.
+func (n Node) drain(ctx context.Context, s status.Status, why string, limit int) error {
+	for try := 1; ; try++ {
+		c, err := n.cluster(ctx)
+		switch self := c.self; {
+		case err != nil:
+			return err
+		case self.claims() && (s.Recovery.State == status.Recovering || (s.Recovery.State == status.Degraded && n.age(self) < claimLife)):
+			return nil
+		case self.drainedByUs() && self.reason != reason(why):
+			return n.update(ctx, "State=DRAIN", "Reason="+reason(why))
+		case self.reason != "":
+			return nil // it is out of service already, by our word or an administrator's
+		case c.count(entry.drainedByUs) >= limit || try > raceTries:
+			return fmt.Errorf("%w are drained by fabricwarden (the limit is %d), so %s is not, despite %s", ErrTooMany, limit, n.NodeName, why)
+		}
+		n.Say("Draining " + n.NodeName + ": " + why)
+		if err := n.update(ctx, "State=DRAIN", "Reason="+reason(why)); err != nil {
+			return err
+		}
+		// A false alarm comes to all nodes at once, and each has counted before any has drained.
+		if c, err = n.cluster(ctx); err != nil || c.count(entry.drainedByUs) <= limit || !c.self.drainedByUs() {
+			return err
+		}
+		if err := n.update(ctx, "State=RESUME"); err != nil {
+			return err
+		}
+		clock.Sleep(ctx, n.Clock, rand.N(raceSpread))
+	}
+}
+
+// Refuse is for a prolog on a node that is not fit. It drains first, so that the reason is ours and not
+// "Prolog error", and returns nil if the job is to run after all. That is so only past the cluster's limit:
+// a requeued job would otherwise carry one false alarm from node to node until none was left.
+func (n Node) Refuse(ctx context.Context, s status.Status) error {
+	limit := n.MaxDrains
+	if s.Paused || s.Recovery.State == status.Recovering {
+		limit = math.MaxInt // no alarm, but work on the GPUs that no job may meet
+	}
+	err := n.drain(ctx, s, reasonFor(s), limit)
+	if errors.Is(err, ErrTooMany) {
+		n.Say(err.Error())
+		return nil
+	}
+	return errors.Join(errors.New(s.Headline()), err)
+}
+
+// Permit agrees to a repair, and takes one of the cluster's places for it.
+func (n Node) Permit(ctx context.Context, dryRun bool) error {
+	c, err := n.cluster(ctx)
+	if err != nil {
+		return err
+	}
+	if !c.self.drainedByUs() {
+		return fmt.Errorf("%s is not drained by fabricwarden; it is %s", n.NodeName, c.self)
+	}
+	if jobs, err := n.jobs(ctx); err != nil {
+		return err
+	} else if jobs != "" {
+		return fmt.Errorf("%s still has job %s", n.NodeName, jobs)
+	}
+	full := fmt.Errorf("%w are being repaired (the limit is %d)", ErrTooMany, n.MaxRepairs)
+	others := func(e entry) bool { return e.claims() && e.name != n.NodeName }
+	if c.count(others) >= n.MaxRepairs {
+		return full
+	} else if dryRun {
+		return nil
+	}
+	before := c.self.reason
+	if err := n.update(ctx, "State=DRAIN", "Reason="+claiming); err != nil {
+		return err
+	}
+	// Nodes ask together, so the count is only true once our own claim is in it.
+	if c, err = n.cluster(ctx); err == nil && c.self.claims() && c.count(others) < n.MaxRepairs {
+		return nil
+	} else if err == nil && !c.self.claims() {
+		return fmt.Errorf("%s is no longer drained by fabricwarden", n.NodeName)
+	}
+	if before == claiming {
+		before = reason("waiting for a repair")
+	}
+	return errors.Join(cmp.Or(err, full), n.update(ctx, "State=DRAIN", "Reason="+before))
+}
+
+func (n Node) age(e entry) time.Duration { return n.Clock.Wall().Sub(e.since) }
