@@ -38,8 +38,20 @@ deb:
 	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
 		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
 
+GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 75m -v
+
+# CASE is a regular expression, such as CASE=slurm.
 e2e: deb
-	FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test -tags e2e -count=1 -timeout 60m -v -run 'TestGuest/$(CASE)' ./e2e
+	$(GUEST) -run '^(TestGuest|TestPackage)$$/$(CASE)'
+
+# PARTS picks some of latency, memory, idle and status.
+bench: deb
+	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
+	go test ./internal/demo -run '^$$' -bench Minute -benchtime 5x
+	go test ./internal/demo -run '^$$' -bench Heap -benchtime 1x
+
+gpu-test: build
+	go test ./e2e/hardware -tags gpu -count=1 -v
 
 install: build
 	install -D bin/fabricwarden $(DESTDIR)$(PREFIX)/bin/fabricwarden

@@ -79,7 +79,7 @@ func (c *Config) Apply(file, content string) error {
 	var top map[string]Value
 	if _, err := toml.Decode(content, &top); err != nil {
 		hint := ""
-		if e, ok := errors.AsType[toml.ParseError](err); ok && e.LastKey != "" && !strings.Contains(e.Message, "already") {
+		if strings.Contains(err.Error(), "expected") {
 			hint = `; text and durations go in straight quotes, as in key = "30s", and true and false are in lower case`
 		}
 		return fmt.Errorf("%s: %s%s", file, text.Line(strings.TrimPrefix(err.Error(), "toml: ")), hint)

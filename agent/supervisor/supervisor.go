@@ -134,6 +134,10 @@ func (r *Runner) runOnce(ctx context.Context) error {
 	if err := ValidateConditions(conditions); err != nil {
 		return fmt.Errorf("the plugin describes itself wrongly: %w", err)
 	}
+	select {
+	case <-r.looks: // it was meant for the process before, and Down has answered it
+	default:
+	}
 	r.listener.Up(conditions)
 	for {
 		select {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -50,7 +51,11 @@ type Player struct {
 	mu       sync.Mutex
 	disk     []byte
 	diskFull bool
-	journal  []status.Transition
+	// crashIn counts down the saves until the agent dies. Once it is dead, nothing that it does is kept.
+	crashIn int
+	crash   func()
+	dead    bool
+	journal []status.Transition
 }
 
 // Play returns an error at the first line that does not come true, and if anything happened that no line expected.
@@ -117,6 +122,11 @@ func (p *Player) Do(ctx context.Context, line string) (err error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.diskFull = rest == "full"
+	case "crash":
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.crashIn, err = strconv.Atoi(rest)
+		return err
 	case "stop":
 		p.stopAgent()
 	case "reboot":
@@ -166,6 +176,9 @@ func (p *Player) startAgent(ctx context.Context) error {
 		OnClear:      func(check.Code) error { return nil },
 	})
 	running, cancel := context.WithCancel(ctx)
+	p.mu.Lock()
+	p.crash, p.dead = cancel, false
+	p.mu.Unlock()
 	var loop sync.WaitGroup
 	loop.Go(func() { a.Run(running) })
 	p.agent, p.stop = a, func() { cancel(); loop.Wait() }
@@ -186,14 +199,33 @@ func (p *Player) save(s store.State) (err error) {
 	if p.diskFull {
 		return errors.New("no space left on device")
 	}
-	p.disk, err = json.Marshal(s)
+	// Each save is two chances to die: just before it, and just after.
+	if p.survives() {
+		p.disk, err = json.Marshal(s)
+		p.survives()
+	}
 	return err
 }
 
+func (p *Player) survives() bool {
+	if p.crashIn--; p.crashIn == 0 {
+		p.dead = true
+		p.crash()
+	}
+	return !p.dead
+}
+
+// Disk is the saved state.
+func (p *Player) Disk() []byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.disk
+}
+
 func (p *Player) log(_ context.Context, u report.Update) error {
-	if u.Transition != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if u.Transition != nil && !p.dead {
 		p.journal = append(p.journal, *u.Transition)
 		p.Screen.Transition(*u.Transition)
 	}

@@ -14,10 +14,12 @@ import (
 // stage has no patience: in a bubble, what is true is true at once.
 func stage(t *testing.T) demo.Stage {
 	t.Helper()
-	return demo.Stage{Screen: render.On(t.Output()), Settle: func(passed time.Duration) {
-		time.Sleep(passed)
-		synctest.Wait()
-	}}
+	return demo.Stage{Screen: render.On(t.Output()), Settle: settle}
+}
+
+func settle(passed time.Duration) {
+	time.Sleep(passed)
+	synctest.Wait()
 }
 
 func TestScenarios(t *testing.T) {

@@ -51,6 +51,8 @@ type Node struct {
 	dpkg     bool
 	smi      string
 	actions  []string
+	// OnHarm, if set, hears of each action that would hurt on a real node. The node is locked meanwhile.
+	OnHarm func(harm string)
 }
 
 // Host returns the node as plugins and strategies see it.
@@ -68,6 +70,18 @@ func (n *Node) PowerOff() { n.halt() }
 func (n *Node) Actions() (actions []string) {
 	n.change(func() { actions, n.actions = n.actions, nil })
 	return actions
+}
+
+// The harms.
+const (
+	ResetUnderHolder = "a reset while a process holds a GPU"
+	BareStart        = "a start of Fabric Manager on GPUs that an earlier run had configured"
+)
+
+func (n *Node) harm(done bool, harm string) {
+	if done && n.OnHarm != nil {
+		n.OnHarm(harm)
+	}
 }
 
 func (n *Node) change(change func()) {
@@ -178,7 +192,7 @@ type ring struct {
 
 func (r *ring) Drain(each func([]byte)) error {
 	for _, record := range read(r.n, func() []string {
-		unread := r.n.kernel[max(0, r.next-r.n.firstSeq):]
+		unread := r.n.kernel[min(max(0, r.next-r.n.firstSeq), len(r.n.kernel)):]
 		r.next = r.n.firstSeq + len(r.n.kernel)
 		return unread
 	}) {

@@ -194,7 +194,11 @@ func (d systemd) job(ctx context.Context, verb, name string, do func(*service)) 
 }
 
 func (d systemd) Start(ctx context.Context, name string) error {
-	state, err := d.job(ctx, "start", name, d.n.start)
+	state, err := d.job(ctx, "start", name, func(s *service) {
+		configured := slices.ContainsFunc(d.n.gpus, func(c *card) bool { return c.Fabric.State == gpu.Completed })
+		d.n.harm(name == fmUnit && s.IsDown() && configured, BareStart)
+		d.n.start(s)
+	})
 	if err == nil && state.Active != unit.Active {
 		err = fmt.Errorf("it did not come up (%s, result %s)", state.Active, state.Result)
 	}
@@ -229,6 +233,7 @@ func (d systemd) Launch(_ context.Context, name, _ string, argv []string) (err e
 		s := n.install(name)
 		s.FileState, s.Active, s.Started, s.JobQueued = "transient", unit.Activating, n.Clock.Now(), true
 		n.actions = append(n.actions, strings.Join(argv, " "))
+		n.harm(len(n.procs) > 0 || n.driver.user.PID != 0, ResetUnderHolder)
 		n.attemptReset(s)
 	})
 	return err

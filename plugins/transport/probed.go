@@ -44,7 +44,7 @@ func (p probed) name(address string) check.Entity {
 
 func (p probed) observations() []check.Observation {
 	if p.Failure != "" {
-		return []check.Observation{{Code: transportFailed.Code, Message: "CUDA could not run: " + text.Line(p.Failure), At: p.At}}
+		return []check.Observation{{Code: transportFailed.Code, Entity: check.Node, Message: "CUDA could not run: " + text.Line(p.Failure), At: p.At}}
 	}
 	var found []check.Observation
 	for _, r := range p.Routes {

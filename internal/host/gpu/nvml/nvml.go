@@ -6,11 +6,13 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
 type reader struct {
@@ -30,6 +32,12 @@ func (r reader) has(symbol string) bool {
 
 // Read takes a snapshot with the given library, or the system's. Once ctx ends it stops at the next GPU.
 func Read(ctx context.Context, library string) (gpu.Snapshot, error) {
+	// Starting NVML would load the module, and an upgrade may have unloaded it since the plugin looked.
+	if root := os.DirFS("/"); !platform.ReadDriver(root).Loaded {
+		if bus, _ := platform.ScanBus(root); len(bus.GPUs) > 0 {
+			return gpu.Snapshot{Init: gpu.NoDriver}, nil
+		}
+	}
 	r := reader{nvml.New(nvml.WithLibraryPath(library)), map[string]bool{}}
 	if ret := r.lib.Init(); ret != nvml.SUCCESS {
 		return gpu.Snapshot{Init: gpu.Return(ret)}, nil

@@ -1,0 +1,39 @@
+package textfile_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+func TestNoPluginCanSpoilTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "x.prom")
+	if err := os.WriteFile(path+"123456", nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	s := status.Status{Verdict: status.Unhealthy, Checks: []status.Check{
+		{Name: "a", Metrics: []check.Metric{
+			{Name: "verdict", Labels: map[string]string{"verdict": "healthy"}, Value: 1},
+			{Name: "fans", Value: 4}, {Name: "fans", Value: 5}, {Name: "fans", Labels: map[string]string{"side": "left"}, Value: 6},
+		}},
+		{Name: "b", Metrics: []check.Metric{{Name: "fans", Help: "other", Value: 7}}},
+	}}
+	if err := textfile.Output("1").Send(t.Context(), report.Update{Status: s, Config: &config.Config{Textfile: path}}); err != nil {
+		t.Fatal(err)
+	}
+	content, _ := os.ReadFile(path)
+	if got := string(content); strings.Count(got, "\nfabricwarden_fans") != 1 || !strings.Contains(got, "fabricwarden_fans 4\n") ||
+		!strings.Contains(got, `fabricwarden_verdict{verdict="healthy"} 0`) {
+		t.Error(got)
+	}
+	if left, _ := filepath.Glob(path + "?*"); len(left) > 0 {
+		t.Error("left behind:", left)
+	}
+}

@@ -1,0 +1,93 @@
+//go:build e2e
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+)
+
+const (
+	rounds   = 21
+	textfile = "/var/lib/prometheus/node-exporter/fabricwarden.prom"
+	// quiet is left between rounds, and after each fault, so that measuring does not disturb what it measures.
+	quiet = 3 * time.Second
+	poll  = 10 * time.Second
+)
+
+func now() time.Duration { return time.Duration(clock.System{}.Now()) }
+
+// logged waits for a journal entry after since, and returns how much later journald took it in.
+func logged(since time.Duration, text string, matches ...string) time.Duration {
+	for ; ; time.Sleep(time.Second) {
+		for line := range strings.Lines(run(append([]string{"journalctl", "-b", "-q", "-o", "json", "-n", "12"}, matches...)...)) {
+			var entry struct {
+				Micros  int64  `json:"__MONOTONIC_TIMESTAMP,string"`
+				Message string `json:"MESSAGE"`
+			}
+			must(json.Unmarshal([]byte(line), &entry))
+			if at := time.Duration(entry.Micros) * time.Microsecond; at > since && strings.Contains(entry.Message, text) {
+				return at - since
+			}
+		}
+	}
+}
+
+// strike does a fault, and returns when that was and how long its code took to reach the textfile.
+func strike(code string, fault func()) (at, toTextfile time.Duration) {
+	ctx, found := context.WithCancel(context.Background())
+	defer found()
+	follow.File(ctx, textfile, func() {
+		if content, _ := os.ReadFile(textfile); at == 0 {
+			at = now()
+			fault()
+		} else if ctx.Err() == nil && bytes.Contains(content, []byte(code)) {
+			toTextfile = now() - at
+			found()
+		}
+	})
+	time.Sleep(quiet)
+	return at, toTextfile
+}
+
+func latency() {
+	var kill, killFile, systemd, loop, xid, xidFile, journald []time.Duration
+	for range rounds {
+		time.Sleep(rand.N(poll))
+		content, _ := os.ReadFile("/run/nv-fabricmanager.pid")
+		pid, err := strconv.Atoi(strings.TrimSpace(string(content)))
+		must(err)
+		at, toFile := strike("FABRIC_MANAGER_NOT_RUNNING", func() { must(syscall.Kill(pid, syscall.SIGKILL)) })
+		kill, killFile = append(kill, logged(at, "NOT_RUNNING", "FABRICWARDEN_EVENT=finding_raised")), append(killFile, toFile)
+		systemd = append(systemd, logged(at, "Failed with result", "UNIT=nvidia-fabricmanager.service"))
+		loop = append(loop, logged(at, "down", "_SYSTEMD_UNIT=baseline.service"))
+		run("systemctl", "start", "nvidia-fabricmanager")
+		time.Sleep(quiet)
+
+		at, toFile = strike("GPU_RESET_REQUIRED", func() {
+			must(os.WriteFile("/dev/kmsg", []byte("NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!\n"), 0))
+		})
+		xid, xidFile = append(xid, logged(at, "RESET_REQUIRED", "FABRICWARDEN_EVENT=finding_raised")), append(xidFile, toFile)
+		journald = append(journald, logged(at, "Xid", "_TRANSPORT=kernel"))
+		run("fabricwarden", "clear")
+		time.Sleep(time.Second)
+	}
+	fmt.Printf("medians of %d faults at random moments:\n", rounds)
+	compare("kill to journal", median(kill), "the loop", median(loop), 0.05)
+	compare("kill to journal", median(kill), "systemd's own entry", median(systemd), 2)
+	compare("kill to textfile", median(killFile), "the loop", median(loop), 0.05)
+	compare("Xid to journal", median(xid), "the loop", median(loop), 0.05)
+	compare("Xid to journal", median(xid), "journald's own entry", median(journald), 2)
+	compare("Xid to textfile", median(xidFile), "the loop", median(loop), 0.05)
+}

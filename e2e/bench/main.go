@@ -1,0 +1,135 @@
+//go:build e2e
+
+// Command bench runs in the guest. It measures the agent, with its default timers, beside a baseline:
+// a shell loop that calls `systemctl is-active` every 10 s. Its arguments pick parts; none means all.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const baseline = `while :; do systemctl is-active -q nvidia-fabricmanager || echo down; sleep 10; done`
+
+func main() {
+	must(os.WriteFile("/etc/fabricwarden/conf.d/bench.toml",
+		[]byte("[conditions]\nFABRIC_MANAGER_FLAPPING.enabled = false\nFABRIC_MANAGER_RESTARTED.enabled = false\n"), 0o644))
+	run("systemctl", "reload", "fabricwarden")
+	run("systemd-run", "--unit=baseline", "/bin/sh", "-c", baseline)
+	run("fabricwarden", "wait")
+	for _, part := range []struct {
+		name string
+		run  func()
+	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"memory", memory}} {
+		if len(os.Args) == 1 || slices.Contains(os.Args, part.name) {
+			part.run()
+		}
+	}
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(argv ...string) string {
+	out, err := exec.Command(argv[0], argv[1:]...).Output()
+	if err != nil {
+		log.Fatalf("%v: %v\n%s", argv, err, out)
+	}
+	return string(out)
+}
+
+// field returns the number after a word in a file.
+func field(name, word string) int {
+	content, _ := os.ReadFile(name)
+	words := strings.Fields(string(content))
+	if i := slices.Index(words, word); i >= 0 {
+		n, _ := strconv.Atoi(words[i+1])
+		return n
+	}
+	return 0
+}
+
+func median(values []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(values))[len(values)/2]
+}
+
+func compare(what string, ours time.Duration, against string, theirs time.Duration, goal float64) {
+	ratio, verdict := float64(ours)/float64(theirs), ""
+	if goal > 0 {
+		verdict = fmt.Sprintf("goal %.2f: %s", goal, map[bool]string{true: "met", false: "MISSED"}[ratio <= goal])
+	}
+	fmt.Printf("%-22s %9s / %-22s %9s = %6.3f  %s\n", what, ours.Round(100*time.Microsecond), against, theirs.Round(100*time.Microsecond), ratio, verdict)
+}
+
+func cgroup(unit, file string) string {
+	return "/sys/fs/cgroup/system.slice/" + unit + ".service/" + file
+}
+
+func idle() {
+	const warmUp, span = 35 * time.Second, 4 * time.Minute
+	time.Sleep(warmUp)
+	cpu := func(unit string) time.Duration {
+		return time.Duration(field(cgroup(unit, "cpu.stat"), "usage_usec")) * time.Microsecond
+	}
+	must(os.WriteFile("/run/idle-began", nil, 0o644))
+	ours, theirs, began := cpu("fabricwarden"), cpu("baseline"), time.Now()
+	time.Sleep(span)
+	compare("idle CPU in 4 min", cpu("fabricwarden")-ours, "the loop's", cpu("baseline")-theirs, 1)
+	fmt.Printf("files written when idle: %v, and %d journal entries\n",
+		strings.Fields(run("find", "/var/lib/fabricwarden", "/var/lib/prometheus/node-exporter", "-type", "f", "-newer", "/run/idle-began")),
+		strings.Count(run("journalctl", "-q", "-t", "fabricwarden", fmt.Sprint("--since=@", began.Unix())), "\n"))
+	fmt.Printf("PSS when idle: %.1f MiB\n", pss())
+}
+
+func statusTime() {
+	var ours, theirs []time.Duration
+	timed := func(argv ...string) time.Duration {
+		began := time.Now()
+		run(argv...)
+		return time.Since(began)
+	}
+	for range 21 {
+		ours, theirs = append(ours, timed("fabricwarden", "status")), append(theirs, timed("systemctl", "status", "fabricwarden"))
+	}
+	compare("fabricwarden status", median(ours), "systemctl status", median(theirs), 1)
+}
+
+// pss sums the long-lived processes, at a moment when no reader runs.
+func pss() float64 {
+	for {
+		procs, err := os.ReadFile(cgroup("fabricwarden", "cgroup.procs"))
+		must(err)
+		const agentAndPlugins = 6
+		if pids := strings.Fields(string(procs)); len(pids) == agentAndPlugins {
+			var kib int
+			for _, pid := range pids {
+				kib += field("/proc/"+pid+"/smaps_rollup", "Pss:")
+			}
+			return float64(kib) / 1024
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+func memory() {
+	const warmUp, goal = 65 * time.Second, 48
+	time.Sleep(warmUp)
+	usual := pss()
+	fmt.Printf("PSS after all of the above: %.1f MiB = %.2f of the goal of %d MiB\n", usual, usual/goal, goal)
+	// The guest cannot have 128 processors. This is the value that Go would take from them.
+	must(os.MkdirAll("/run/systemd/system/fabricwarden.service.d", 0o755))
+	must(os.WriteFile("/run/systemd/system/fabricwarden.service.d/cores.conf", []byte("[Service]\nEnvironment=GOMAXPROCS=128\n"), 0o644))
+	run("systemctl", "daemon-reload")
+	run("systemctl", "restart", "fabricwarden")
+	time.Sleep(warmUp)
+	fmt.Printf("PSS with GOMAXPROCS=128: %.1f MiB = %.2f of that\n", pss(), pss()/usual)
+}

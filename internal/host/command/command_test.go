@@ -1,0 +1,29 @@
+package command_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+)
+
+func TestRun(t *testing.T) {
+	t.Setenv("NOTIFY_SOCKET", "/ours")
+	run := func(timeout time.Duration, argv ...string) (string, error) {
+		out, err := command.Run(t.Context(), command.Command{Argv: argv, Stdin: []byte("in"), Timeout: timeout})
+		return string(out), err
+	}
+	if out, err := run(time.Minute, "sh", "-c", `cat; echo "$0$NOTIFY_SOCKET"`, "$(id)"); err != nil || out != "in$(id)\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+	if out, _ := run(time.Minute, "head", "-c", "5000000", "/dev/zero"); len(out) != command.MaxOutput {
+		t.Errorf("kept %d bytes", len(out))
+	}
+	if _, err := run(time.Minute, "sh", "-c", "echo no >&2; exit 3", "secret"); err == nil || err.Error() != "sh: exit status 3: no" {
+		t.Errorf("got %v", err)
+	}
+	if _, err := run(time.Millisecond, "sleep", "3600"); err == nil || !strings.Contains(err.Error(), "no answer within 1ms") {
+		t.Errorf("got %v", err)
+	}
+}

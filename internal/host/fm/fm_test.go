@@ -1,0 +1,156 @@
+package fm_test
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/sim"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+const stale = "[ERROR] All GPUs in the partition need to be reset to recover "
+
+// site is a log in a real folder, on a node that booted three hours ago.
+type site struct {
+	*testing.T
+	dir   string
+	clock *sim.Clock
+	read  int64
+}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	node, _ := sim.New("none")
+	return &site{T: t, dir: t.TempDir(), clock: node.Clock}
+}
+
+func (s *site) line(age time.Duration, words string) string {
+	return s.clock.Wall().Add(-age).Format("[Jan 02 2006 15:04:05] ") + words
+}
+
+func (s *site) write(flag int, content string) {
+	file, err := os.OpenFile(filepath.Join(s.dir, "log"), os.O_WRONLY|os.O_CREATE|flag, 0o644)
+	if err == nil {
+		_, err = file.WriteString(content)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		s.Fatal(err)
+	}
+}
+
+type countedFile struct {
+	*os.File
+	read *int64
+}
+
+func (f countedFile) ReadAt(p []byte, offset int64) (int, error) {
+	*f.read += int64(len(p))
+	return f.File.ReadAt(p, offset)
+}
+
+func (s *site) Open(name string) (fs.File, error) {
+	file, err := os.Open(filepath.Join(s.dir, name))
+	return countedFile{file, &s.read}, err
+}
+
+func (s *site) expect(log *fm.Log, saved fm.Digest, want string) fm.Digest {
+	s.Helper()
+	digest, err := log.Read("/log", saved)
+	if _, got, _ := strings.Cut(digest.Latest[fm.Stale].Text, stale); err != nil || got != want {
+		s.Fatalf("got %q, %v, want %q", got, err, want)
+	}
+	return digest
+}
+
+func TestTheLogIsFollowedThroughEverything(t *testing.T) {
+	s := newSite(t)
+	log, none := fm.NewLog(s, s.clock), fm.Digest{}
+	s.write(0, s.line(4*time.Hour, stale+"earlier boot\n")+stale+"and its second line\n"+s.line(-5*time.Hour, stale+"another time zone\n"))
+	s.expect(log, none, "")
+
+	s.write(os.O_APPEND, s.line(0, stale+"half"))
+	s.expect(log, none, "")
+	s.write(os.O_APPEND, " and whole\r\n")
+	s.expect(log, none, "half and whole")
+
+	s.write(os.O_APPEND, s.line(0, stale+"before rotation\n"))
+	if err := os.Rename(s.dir+"/log", s.dir+"/log.1"); err != nil {
+		t.Fatal(err)
+	}
+	s.write(0, s.line(0, "[INFO] new file\n"))
+	s.expect(log, none, "before rotation")
+
+	s.write(os.O_TRUNC, s.line(0, stale+"truncated and grown\n"+strings.Repeat("x", 100_000)+"\n"))
+	s.expect(log, none, "truncated and grown")
+
+	s.write(os.O_APPEND, s.line(0, "[ERROR] a message\n")+stale+"continued \xff\x1b\n")
+	saved := s.expect(log, none, "continued ??")
+
+	s.write(os.O_APPEND, s.line(0, "[INFO] while the agent was away\n"))
+	if resumed := s.expect(fm.NewLog(s, s.clock), saved, "continued ??"); resumed.Latest[fm.Stale] != saved.Latest[fm.Stale] {
+		t.Error("a line before the cursor was read again")
+	}
+}
+
+func TestAGigabyteIsNeverReadWhole(t *testing.T) {
+	s := newSite(t)
+	s.write(0, "")
+	if err := os.Truncate(s.dir+"/log", 1<<30); err != nil {
+		t.Fatal(err)
+	}
+	s.write(os.O_APPEND, "\n"+s.line(time.Minute, stale+"at the end\n"))
+	if digest := s.expect(fm.NewLog(s, s.clock), fm.Digest{}, "at the end"); s.read > fm.MaxBacklog+1024 || !digest.Skipped {
+		t.Errorf("read %d bytes; %+v", s.read, digest)
+	}
+}
+
+func TestSiblingsOfEachMessage(t *testing.T) {
+	for line, want := range map[string]fm.Kind{
+		"Successfully configured all the available GPUs and NVSwitches to route NVLink traffic.":                  fm.Configured,
+		"[ERROR] [tid 9] Failed to configure all the available  GPUs or NVSwitches":                               fm.ConfigFailed,
+		"failed to find the GPU handle 0x1f in the multicast team setup request 7":                                fm.Stale,
+		"fabric manager NVIDIA GPU driver interface version 550.120 doesn't match with driver version 550.127.05": fm.VersionMismatch,
+		`"/opt/nvidia/nvlsm/sbin/nvlsm" not found`:                                                                fm.Prerequisite,
+		"[INFO] multicast team setup request 7 completed, and no GPU needs to be reset":                           "",
+	} {
+		if got, _ := fm.Classify(line); got != want {
+			t.Errorf("%q: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestConfigAsPeopleSaveIt(t *testing.T) {
+	files := fstest.MapFS{"etc/fm.cfg": {Data: []byte("\ufefffabric_mode = 1 # shared\r\n\r\n#LOG_FILE_NAME=/no\r\nLOG_FILE_NAME=\"/log/fm\"\r\n")}}
+	for _, argv := range [][]string{{"fm", "-c", "/etc/fm.cfg"}, {"start.sh", "--fm-config-file=/etc/fm.cfg"}} {
+		if got, err := fm.ReadConfig(files, argv, false); err != nil || got != (fm.Config{LogFile: "/log/fm", Mode: "1"}) {
+			t.Errorf("%v: got %+v, %v", argv, got, err)
+		}
+	}
+}
+
+func FuzzLogAndConfig(f *testing.F) {
+	f.Add("[Feb 25 2025 14:01:18] "+stale+"\xff\n", stale+"\n", "FABRIC_MODE=1\nLOG_FILE_NAME=../x")
+	f.Fuzz(func(t *testing.T, first, more, config string) {
+		node, _ := sim.New("none")
+		files := fstest.MapFS{"log": {Data: []byte(first)}, "cfg": {Data: []byte(config)}}
+		log := fm.NewLog(files, node.Clock)
+		_, _ = log.Read("/log", fm.Digest{})
+		files["log"] = &fstest.MapFile{Data: []byte(first + more)}
+		digest, err := log.Read("/log", fm.Digest{})
+		for _, m := range digest.Latest {
+			if m.Text != text.Line(m.Text) || m.At <= 0 || m.At > node.Clock.Now() {
+				t.Errorf("%+v", m)
+			}
+		}
+		if c, _ := fm.ReadConfig(files, []string{"-c", "/cfg"}, false); err != nil || !filepath.IsAbs(c.LogFile) || c.Mode == "" {
+			t.Errorf("%+v, %v", c, err)
+		}
+	})
+}

@@ -1,0 +1,117 @@
+package gpu_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/cli"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/standin"
+)
+
+var libraries string
+
+func TestMain(m *testing.M) {
+	if os.Args[0] == "fabricwarden" {
+		syscall.Exit(cli.Main())
+	}
+	libraries, _ = os.MkdirTemp("", "standin")
+	defer os.RemoveAll(libraries)
+	if err := standin.Build(libraries, standin.NVML, standin.OldNVML, standin.AncientNVML); err != nil {
+		log.Panic(err)
+	}
+	m.Run()
+}
+
+// board makes a runtime folder that also holds the stand-in's settings, given as name=value.
+func board(t *testing.T, library standin.Part, settings string) (gpu.Dir, gpu.Read) {
+	t.Helper()
+	dir := t.TempDir()
+	t.Setenv("STANDIN_DIR", dir)
+	for setting := range strings.FieldsSeq(settings) {
+		name, value, _ := strings.Cut(setting, "=")
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(value), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return gpu.Dir(dir), gpu.Read{NotBefore: clock.System{}.Now(), Timeout: time.Minute, Library: filepath.Join(libraries, library.Output)}
+}
+
+func TestTheReaderOnEachDriver(t *testing.T) {
+	for _, c := range []struct {
+		library        standin.Part
+		settings, want string
+	}{
+		{standin.NVML, "", "0000:3a:00.0 slot=2 fabric={3 Success (0)  170 1} up=18/18 peers=7 path=nvlink action=0 crc=0"},
+		{standin.NVML, "newest-struct=2 mask=0x80", "fabric={3 Success (0)  128 0}"},
+		{standin.OldNVML, "status=23 errors=5000000000", "slot=2 fabric={3 Insufficient Resources (23)  0 0} up=18/18 peers=7 path=nvlink action=0 crc=5000000000"},
+		{standin.AncientNVML, "links=12", "slot=0 fabric={0 Success (0)  0 0} up=12/12 peers=7 path=nvlink action=0 crc=0"},
+		{standin.NVML, "fabric=2 cluster=1", "fabric={2 Success (0) 01010101010101010101010101010101 "},
+		{standin.NVML, "asleep=1 gpu1.up=17 recovery=4", "up=17/18 peers=7 path=nvlink action=4"},
+		{standin.NVML, "gpu4.error=15 gpu0.p2p=0", "peers=6 path=pcie"},
+		{standin.NVML, "gpus=2 bridged=1", "peer=0000:1b:00.0"},
+		{standin.NVML, "init=18", "NVML did not start: Driver/Library Version Mismatch (18)"},
+		{standin.NVML, "crash=1", "the NVML reader failed: signal: killed"},
+		{standin.CUDA, "", "libnvidia-ml.so.1 Not Found (12)"},
+	} {
+		dir, read := board(t, c.library, c.settings)
+		s, err := gpu.Fetch(t.Context(), dir, clock.System{}, read)
+		got := fmt.Sprint(err)
+		if err == nil {
+			g := s.GPUs[1]
+			got = fmt.Sprintf("%s slot=%d fabric=%v up=%d/%d peers=%d path=%s action=%d crc=%d peer=%s", g.Address, g.Slot, g.Fabric,
+				g.LinksUp(), len(g.Links), len(g.Peers), g.Peers["0000:1b:00.0"], g.Recovery, g.Links[0].Errors[gpu.CRCErrors], g.Links[0].Peer)
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s with %q:\n got %s\nwant %s", c.library.Output, c.settings, got, c.want)
+		}
+	}
+}
+
+func TestAHungDriverCostsOneProcess(t *testing.T) {
+	dir, read := board(t, standin.NVML, "hang=1")
+	read.Timeout = 2 * time.Second
+	ctx, stop := context.WithCancel(t.Context())
+	var running, asking sync.WaitGroup
+	answers := make([]gpu.Snapshot, 4)
+	for i := range answers {
+		view, woken := gpu.NewView(dir, clock.System{}, func() bool { return true }), make(chan struct{}, 16)
+		running.Go(func() { view.Run(ctx, func() { woken <- struct{}{} }) })
+		asking.Go(func() {
+			for ready := false; !ready; {
+				if answers[i], ready = view.Get(read); !ready {
+					<-woken
+				}
+			}
+		})
+	}
+	asking.Wait()
+	stuck, _ := dir.User()
+	for _, s := range answers {
+		if s.HungSince != stuck.Started || !strings.Contains(s.Failure, stuck.String()) {
+			t.Errorf("%+v does not name %+v", s, stuck)
+		}
+	}
+	if err := dir.Refresh(ctx, read); !errors.Is(err, gpu.ErrBusy) {
+		t.Errorf("a second reader was let in: %v", err)
+	}
+	// SIGTERM has not ended it: the call in progress may finish.
+	if err := os.Remove(filepath.Join(string(dir), "hang")); err != nil {
+		t.Fatal(err)
+	}
+	stop()
+	running.Wait()
+	if user, busy := dir.User(); busy {
+		t.Errorf("%s is left over", user)
+	}
+}

@@ -1,0 +1,57 @@
+package unit
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/fabricwarden/fabricwarden/internal/text"
+)
+
+func TestPhase(t *testing.T) {
+	for _, c := range []struct {
+		state State
+		want  Phase
+	}{
+		{State{Active: "reloading"}, Running},
+		{State{Active: Failed, Result: "signal"}, Crashed},
+		{State{Active: Deactivating, Result: "signal"}, Crashed},
+		{State{Active: Deactivating, Result: "signal", AutoRestart: true}, Restarting},
+		{State{Active: Deactivating, Result: "timeout", JobQueued: true}, Stopped},
+		{State{Active: Failed, Sub: "failed-before-auto-restart"}, Restarting},
+		{State{Active: Activating, Sub: "auto-restart"}, Restarting},
+		{State{Active: Inactive, FileState: "enabled", JobQueued: true}, Starting},
+		{State{Active: Inactive, FileState: "enabled"}, NeverStarted},
+		{State{Active: Inactive, FileState: "enabled", Started: 1}, Stopped},
+		{State{Active: Inactive, FileState: "disabled"}, Stopped},
+	} {
+		if got := c.state.Phase(); got != c.want {
+			t.Errorf("%+v: got %d, want %d", c.state, got, c.want)
+		}
+	}
+}
+
+const journal = `{"__MONOTONIC_TIMESTAMP":"5","MESSAGE":"plain"}
+{"__MONOTONIC_TIMESTAMP":"6","MESSAGE":[104,105,27,255]}
+{"__MONOTONIC_TIMESTAMP":"7","MESSAGE":null}
+{"__MONOTONIC_TIMESTAMP":"8","MESS`
+
+func TestJournalMessagesOfEveryShape(t *testing.T) {
+	var got []string
+	for _, entry := range parseJournal([]byte(journal)) {
+		got = append(got, entry.Text)
+	}
+	if !slices.Equal(got, []string{"plain", "hi??", ""}) {
+		t.Errorf("%q", got)
+	}
+}
+
+func FuzzJournal(f *testing.F) {
+	f.Add([]byte(journal))
+	f.Fuzz(func(t *testing.T, out []byte) {
+		for _, entry := range parseJournal(out) {
+			if entry.Text != text.Line(entry.Text) || entry.At < 0 {
+				t.Errorf("%+v", entry)
+			}
+		}
+	})
+}

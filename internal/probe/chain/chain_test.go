@@ -1,0 +1,70 @@
+package chain_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+)
+
+// bench has a fake clock, and writes down each try and each wait.
+type bench struct {
+	now      check.Uptime
+	tries    int
+	breakers map[chain.Transport]chain.Breaker
+}
+
+func (b *bench) run(faults map[chain.Transport]error) string {
+	var story string
+	result := chain.Runner{
+		Policy: chain.Policy{Tries: b.tries, Delays: []time.Duration{100 * time.Millisecond, 500 * time.Millisecond, time.Second}, Threshold: b.tries, BreakerReset: time.Minute},
+		Now:    func() check.Uptime { return b.now },
+		Sleep:  func(d time.Duration) { b.now, story = b.now.Add(d), story+d.String()+" " },
+	}.Run(chain.Transports, b.breakers, func(t chain.Transport) (float64, error) {
+		story += string(t) + " "
+		return 1, faults[t]
+	})
+	return fmt.Sprintf("%s=> %q fallback=%v", story, result.Transport, result.Fallback)
+}
+
+var errBroken = errors.New("broken")
+
+func TestTheBreakerOpensAndLetsOneTrialThrough(t *testing.T) {
+	b, broken := &bench{now: 1, tries: 3, breakers: map[chain.Transport]chain.Breaker{}}, map[chain.Transport]error{chain.P2P: errBroken}
+	for _, step := range []struct {
+		after  time.Duration
+		faults map[chain.Transport]error
+		want   string
+	}{
+		{0, broken, `p2p 100ms p2p 500ms p2p ipc => "ipc" fallback=true`},
+		{59 * time.Second, nil, `ipc => "ipc" fallback=true`},
+		{time.Second, broken, `p2p ipc => "ipc" fallback=true`},
+		{59 * time.Second, nil, `ipc => "ipc" fallback=true`},
+		{time.Second, nil, `p2p => "p2p" fallback=false`},
+	} {
+		b.now = b.now.Add(step.after)
+		if got := b.run(step.faults); got != step.want {
+			t.Fatalf("got %s, want %s", got, step.want)
+		}
+	}
+	if got := b.breakers[chain.P2P]; got != (chain.Breaker{Tries: 5, Successes: 1}) {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestWhatEndsTheTries(t *testing.T) {
+	for want, faults := range map[string]map[chain.Transport]error{
+		`p2p => "" fallback=false`:                           {chain.P2P: chain.ErrCorrupt},
+		`p2p ipc host_staged => "host_staged" fallback=true`: {chain.P2P: chain.ErrHung, chain.IPC: chain.ErrHung},
+		`p2p ipc host_staged 100ms host_staged 500ms host_staged 1s host_staged 1s host_staged => "" fallback=false`: {
+			chain.P2P: chain.ErrHung, chain.IPC: chain.ErrHung, chain.HostStaged: errBroken,
+		},
+	} {
+		if got := (&bench{now: 1, tries: 5, breakers: map[chain.Transport]chain.Breaker{}}).run(faults); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,204 @@
+package probe_test
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/cli"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/paths"
+	"github.com/fabricwarden/fabricwarden/internal/probe"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+	"github.com/fabricwarden/fabricwarden/internal/sim"
+	"github.com/fabricwarden/fabricwarden/internal/standin"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/transport"
+)
+
+var libraries string
+
+func TestMain(m *testing.M) {
+	if os.Args[0] == "fabricwarden" {
+		syscall.Exit(cli.Main())
+	}
+	libraries, _ = os.MkdirTemp("", "standin")
+	defer os.RemoveAll(libraries)
+	if err := standin.Build(libraries, standin.NVML, standin.CUDA); err != nil {
+		log.Panic(err)
+	}
+	m.Run()
+}
+
+// rig has the real reader, workers and lock on the stand-in libraries. PCI and the processes are simulated.
+type rig struct {
+	*testing.T
+	probe.Probe
+	node *sim.Node
+	dir  string
+}
+
+func newRig(t *testing.T, faults string) *rig {
+	t.Helper()
+	c := assemble.Defaults()
+	c.RuntimeDir, c.Transport.Delays = t.TempDir(), nil
+	t.Setenv("STANDIN_DIR", c.RuntimeDir)
+	t.Setenv("LD_LIBRARY_PATH", libraries+"/lib:"+libraries+"/cuda")
+	r := &rig{T: t, Probe: assemble.Probe(c, nil), dir: c.RuntimeDir}
+	r.node, _ = sim.New("h100")
+	r.Eye.Files, r.Eye.Procs, r.Eye.Units, r.Eye.KernelLog = r.node.Host().Files, r.node.Host().Procs, r.node.Host().Units, r.node.Host().KernelLog
+	r.Size = 4099
+	r.set("cuda-faults", faults)
+	return r
+}
+
+func (r *rig) set(name, value string) {
+	if err := os.WriteFile(filepath.Join(r.dir, name), []byte(value+"\n"), 0o644); err != nil {
+		r.Fatal(err)
+	}
+}
+
+// expect runs the probe, and compares how many copies went each way and what the transport plugin makes of them.
+func (r *rig) expect(copies, findings string) []probe.Copy {
+	r.Helper()
+	results, err := r.Probe.Run(r.Context())
+	counts := map[chain.Transport]int{}
+	for _, c := range results {
+		counts[c.Transport]++
+	}
+	if got := fmt.Sprint(counts, err); !strings.Contains(got, copies) {
+		r.Errorf("got %s, want %s", got, copies)
+	}
+	if _, busy := gpu.Dir(r.dir).User(); busy {
+		r.Error("a worker is left over")
+	}
+	var got []string
+	for _, f := range r.findings() {
+		got = append(got, fmt.Sprint(f.Code, "@", f.Entity))
+	}
+	if strings.Join(got, " ") != findings {
+		r.Errorf("found %v, want %s", got, findings)
+	}
+	return results
+}
+
+func (r *rig) findings() (findings []status.Finding) {
+	record, _ := os.ReadFile(filepath.Join(r.dir, chain.RecordFile))
+	_ = r.node.Do("file " + filepath.Join(r.dir, chain.RecordFile) + " " + string(record))
+	report, err := transport.New(r.Eye).Observe(r.Context(), check.Request{NotBefore: 1})
+	if err != nil {
+		r.Fatal(err)
+	}
+	for _, o := range report.Observations {
+		findings = append(findings, status.Finding{Key: status.Key{Code: o.Code, Entity: o.Entity}, Severity: check.Fatal})
+	}
+	return findings
+}
+
+func (r *rig) matrix() paths.Matrix {
+	reading, _, _ := board.NewEye(r.Eye.Node, r.Eye.Settings).ReadNow(r.Context(), nil, time.Hour)
+	record, _ := gpu.Load[chain.Record](gpu.Dir(r.dir), chain.RecordFile)
+	return paths.Build(reading.Usable, record)
+}
+
+func TestAHealthyBoardPassesOnEveryTransport(t *testing.T) {
+	r := newRig(t, "2 6 p2p slow")
+	if c := r.expect("map[p2p:56] <nil>", "")[0]; c.Tries != 1 || int(c.GBps+0.5) != 370 {
+		t.Errorf("%+v", c)
+	}
+	if slow, usual := r.matrix().Between("gpu2", "gpu6"), r.matrix().Between("gpu6", "gpu2"); slow.Worse == "" || usual.Worse != "" || usual.EstimateGBps != 450 {
+		t.Errorf("%+v\n%+v", slow, usual)
+	}
+	r.Forced = chain.IPC
+	r.expect("map[ipc:56] <nil>", "")
+	r.Forced, r.GPUs = chain.HostStaged, []string{"1", "GPU3", "0000:db:00.0"}
+	r.expect("map[host_staged:6] <nil>", "")
+	r.Forced, r.GPUs = "", []string{"4"}
+	r.expect("map[host_staged:1] <nil>", "")
+}
+
+func TestBrokenPeerAccessFallsBackAndOpensTheBreaker(t *testing.T) {
+	r := newRig(t, "1 2 p2p 719")
+	r.expect("map[ipc:1 p2p:55]", "TRANSPORT_FALLBACK@gpu1-gpu2")
+	if b := r.matrix().Between("gpu1", "gpu2").Breakers[chain.P2P]; !b.Open() || b.Tries != 3 {
+		t.Errorf("%+v", b)
+	}
+	r.set("cuda-faults", "")
+	r.expect("map[ipc:1 p2p:55]", "TRANSPORT_FALLBACK@gpu1-gpu2")
+	if err := probe.Clear(gpu.Dir(r.dir), false); err != nil {
+		t.Fatal(err)
+	}
+	r.expect("map[p2p:56]", "")
+
+	// A copy with no peer access would still succeed, through the host.
+	r.set("gpu0.cuda-peers", "0")
+	r.GPUs, r.Policy.Tries = []string{"0", "1"}, 1
+	r.expect("map[host_staged:2]", "TRANSPORT_FALLBACK@gpu0-gpu1")
+}
+
+func TestACorruptingGPUIsOneFindingAndNoTarget(t *testing.T) {
+	r := newRig(t, "* 5 p2p corrupt")
+	if c := r.expect("map[:7 p2p:49]", "TRANSPORT_FAILED@gpu5")[8]; !c.Corrupt || !strings.Contains(c.Errors[0], "1 of 4099 bytes differ") {
+		t.Errorf("%+v", c)
+	}
+	s := status.Status{Verdict: status.Unhealthy, Findings: r.findings()}
+	if targets, err := paths.Choose(r.matrix(), s, 0); err != nil || len(targets.GPUs) != 7 || strings.Contains(fmt.Sprint(targets.GPUs), "gpu5") {
+		t.Error(targets, err)
+	}
+	if _, err := paths.Choose(r.matrix(), s, 8); err == nil || !strings.Contains(err.Error(), "only 7 GPUs are fit and fully connected; gpu5: TRANSPORT_FAILED") {
+		t.Error(err)
+	}
+	if err := r.Prove(t.Context()); err == nil {
+		t.Error("a reset was proven with a GPU that corrupts")
+	}
+}
+
+func TestAHungCopyEndsAndTheProbeGoesOn(t *testing.T) {
+	r := newRig(t, "0 1 p2p hang")
+	r.GPUs, r.StepTimeout = []string{"0", "1", "2"}, 4*time.Second
+	if c := r.expect("map[ipc:1 p2p:5]", "TRANSPORT_FALLBACK@gpu0-gpu1")[0]; !strings.Contains(c.Errors[0], "no answer within 4s") {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestWhatKeepsTheProbeFromRunning(t *testing.T) {
+	r := newRig(t, "")
+	r.GPUs = []string{"9"}
+	r.expect(`there is no GPU "9"`, "")
+	_ = r.node.Do("start-process python job.scope /dev/nvidia3")
+	r.GPUs = nil
+	r.expect("gpu3 is in use by pid", "")
+	r.GPUs = []string{"0", "1"}
+	_ = gpu.Dir(r.dir).Reserve(gpu.Holder{Purpose: gpu.ForPause, Deadline: 1 << 62})
+	r.expect("locked for a pause", "")
+	_ = gpu.Dir(r.dir).Release(gpu.ForPause)
+
+	r.set("fabric", "2")
+	r.expect("error 802 (system not ready: Fabric Manager", "TRANSPORT_FAILED@node")
+	r.set("fabric", "3")
+	r.expect("map[p2p:2]", "")
+
+	_ = r.node.Do("file /run/nvidia/driver/usr/lib64/libnvidia-ml.so.1 in a container that has no CUDA")
+	r.Eye.Node.GPUs = cached{gpu.Dir(r.dir)}
+	r.expect("libcuda.so.1 cannot be loaded", "")
+	if err := r.Prove(t.Context()); err != nil {
+		t.Error("with no CUDA there is nothing to prove, but:", err)
+	}
+}
+
+// cached takes the last snapshot for a fresh one.
+type cached struct{ gpu.Access }
+
+func (c cached) Latest() gpu.Snapshot {
+	s := c.Access.Latest()
+	s.Started = 1 << 62
+	return s
+}

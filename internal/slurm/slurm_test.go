@@ -1,0 +1,168 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+)
+
+// controller answers as sinfo, squeue and scontrol do, each after a delay, so that nodes interleave.
+// The guest has the real one, with one node.
+type controller struct {
+	mu      sync.Mutex
+	random  *rand.Rand
+	reasons map[string]string
+	jobs    string
+}
+
+func newController(seed uint64) *controller {
+	return &controller{random: rand.New(rand.NewPCG(seed, 0)), reasons: map[string]string{}}
+}
+
+func (c *controller) run(_ context.Context, cmd command.Command) ([]byte, error) {
+	c.mu.Lock()
+	delay := time.Duration(c.random.IntN(1e8))
+	c.mu.Unlock()
+	time.Sleep(delay)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var out []byte
+	switch key, value, _ := strings.Cut(cmd.Argv[len(cmd.Argv)-1], "="); key {
+	case "--nodelist":
+		return []byte(c.jobs), nil
+	case "--nodes":
+		out = fmt.Appendf(nil, "%s|idle|Unknown|none\n", value)
+		fallthrough
+	case "--states":
+		for name, reason := range c.reasons {
+			if key == "--states" || name == value {
+				out = fmt.Appendf(out, "%s|drained|%d|%s\n%[1]s|drained|%[2]d|%[3]s\n", name, time.Now().Unix(), reason)
+			}
+		}
+	case "Reason":
+		c.reasons[strings.TrimPrefix(cmd.Argv[2], "NodeName=")] = value
+	case "State":
+		delete(c.reasons, strings.TrimPrefix(cmd.Argv[2], "NodeName="))
+	}
+	return out, nil
+}
+
+func (c *controller) node(number int) Node {
+	settings := config.Slurm{NodeName: fmt.Sprint("n", number), MaxDrains: 3, MaxRepairs: 2, BlindAfter: time.Minute}
+	return Node{Slurm: settings, Run: c.run, Clock: clock.System{}, Say: func(string) {}}
+}
+
+var broken = status.Status{Verdict: status.Unhealthy, Findings: []status.Finding{{Key: status.Key{Code: "BAD"}, Message: `it "broke"`}}}
+
+func together(nodes int, do func(number int)) {
+	var all sync.WaitGroup
+	for number := range nodes {
+		all.Go(func() { do(number) })
+	}
+	all.Wait()
+}
+
+func TestNodesThatAskTogetherStayWithinTheLimits(t *testing.T) {
+	for seed := range uint64(30) {
+		synctest.Test(t, func(t *testing.T) {
+			c := newController(seed)
+			together(20, func(number int) { _ = c.node(number).Sync(t.Context(), broken, 0) })
+			if len(c.reasons) == 0 || len(c.reasons) > 3 {
+				t.Errorf("one alarm drained %d nodes", len(c.reasons))
+			}
+			for number := range 6 {
+				c.reasons[fmt.Sprint("n", number)] = ours + "BAD"
+			}
+			var permitted atomic.Int32
+			together(6, func(number int) {
+				if c.node(number).Permit(t.Context(), false) == nil {
+					permitted.Add(1)
+				}
+			})
+			if claims := strings.Count(fmt.Sprint(c.reasons), claiming); claims > 2 || int(permitted.Load()) != claims {
+				t.Errorf("%d repairs were permitted, with %d claims", permitted.Load(), claims)
+			}
+		})
+	}
+}
+
+func TestSync(t *testing.T) {
+	healthy, blind := status.Status{Verdict: status.Healthy}, status.Status{Verdict: status.Unknown}
+	repairing := broken
+	repairing.Recovery.State = status.Recovering
+	for _, c := range []struct {
+		before   string
+		status   status.Status
+		blindFor time.Duration
+		want     string
+	}{
+		{"", broken, 0, ours + "BAD it 'broke'"},
+		{"fan", broken, 0, "fan"},
+		{"fan", healthy, 0, "fan"},
+		{ours + "BAD", healthy, 0, ""},
+		{ours + "BAD", blind, 0, ours + "BAD"},
+		{"", blind, time.Second, ""},
+		{"", blind, time.Minute, ours + "unknown"},
+		{claiming, repairing, 0, claiming},
+		{claiming, broken, 0, ours + "BAD it 'broke'"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := newController(0)
+			if c.before != "" {
+				cluster.reasons["n0"] = c.before
+			}
+			if err := cluster.node(0).Sync(t.Context(), c.status, c.blindFor); err != nil || cluster.reasons["n0"] != c.want {
+				t.Errorf("%q and %s: got %q, %v, want %q", c.before, c.status.Verdict, cluster.reasons["n0"], err, c.want)
+			}
+		})
+	}
+}
+
+func TestPermitAndProlog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newController(0)
+		refuses := func(err error, want string) {
+			t.Helper()
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %s", err, want)
+			}
+		}
+		refuses(c.node(0).Permit(t.Context(), false), "not drained by fabricwarden")
+		refuses(c.node(0).Refuse(t.Context(), broken), "unhealthy: BAD")
+		c.jobs = "17\n"
+		refuses(c.node(0).Permit(t.Context(), false), "still has job 17")
+		c.jobs = ""
+		if err := c.node(0).Permit(t.Context(), true); err != nil || c.reasons["n0"] == claiming {
+			t.Errorf("a dry run: %v, %s", err, c.reasons["n0"])
+		}
+		c.reasons["n1"], c.reasons["n2"] = claiming, claiming
+		if err := c.node(0).Permit(t.Context(), false); !errors.Is(err, ErrTooMany) {
+			t.Error(err)
+		}
+		if err := c.node(3).Refuse(t.Context(), broken); err != nil {
+			t.Error("past the limit the prolog still drains:", err)
+		}
+		refuses(c.node(3).Refuse(t.Context(), status.Status{Verdict: status.Unknown, Paused: true}), "paused")
+	})
+}
+
+func FuzzReasonsReadBack(f *testing.F) {
+	f.Add("a|b \"c\"\nn9|drained|0|x")
+	f.Fuzz(func(t *testing.T, why string) {
+		if nodes := parseNodes("n0|drained*|5|" + reason("X"+why) + "\n"); len(nodes) != 1 || nodes["n0"].reason != reason("X"+why) || !nodes["n0"].drainedByUs() {
+			t.Error(nodes)
+		}
+	})
+}

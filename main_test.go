@@ -1,0 +1,77 @@
+package main
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/cli"
+	"github.com/fabricwarden/fabricwarden/internal/render"
+)
+
+var update = flag.Bool("update", false, "write the generated parts of the docs")
+
+func TestMain(m *testing.M) {
+	// os.Exit would wait a second for the race detector, in every command and plugin.
+	testscript.Main(m, map[string]func(){"fabricwarden": func() { syscall.Exit(cli.Main()) }})
+}
+
+// TestCommands runs the real binary, with real plugins, as an operator would.
+func TestCommands(t *testing.T) {
+	example := filepath.Join(t.TempDir(), "ibport")
+	build := exec.Command("go", "build", "-o", example, ".")
+	build.Dir = "examples/ibport"
+	if said, err := build.CombinedOutput(); err != nil || os.Chmod(example, 0o755) != nil {
+		t.Fatalf("%v\n%s", err, said)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("EXAMPLE", example)
+			env.Setenv("TMPDIR", os.TempDir()) // the script's own makes the path of a socket too long
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// expand FILE replaces the variables in it.
+			"expand": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o644))
+			},
+			// exits CODE ARGS... runs fabricwarden, and expects that exit code.
+			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+				if err := ts.Exec("fabricwarden", args[1:]...); (err == nil) != (args[0] == "0") || (err != nil && err.Error() != "exit status "+args[0]) {
+					ts.Fatalf("got %v, want exit status %s", err, args[0])
+				}
+			},
+		},
+	})
+}
+
+func TestDocsAreCurrent(t *testing.T) {
+	read := func(name string) string {
+		content, _ := os.ReadFile(name)
+		return string(content)
+	}
+	diagram := regexp.MustCompile("(?s)```mermaid\n.*?```")
+	for name, want := range map[string]string{
+		"docs/findings.md": render.FindingsPage(cli.BuiltInCodes()),
+		"docs/recovery.md": diagram.ReplaceAllLiteralString(read("docs/recovery.md"), "```mermaid\n"+recovery.Diagram()+"```"),
+	} {
+		if *update && os.WriteFile(name, []byte(want), 0o644) != nil || read(name) != want || !strings.Contains(want, "healthy") {
+			t.Errorf("%s is out of date; run `make generate`", name)
+		}
+	}
+	for _, s := range assemble.Defaults().Settings() {
+		if key := s.Key[strings.LastIndex(s.Key, ".")+1:]; !strings.Contains(read("docs/configuration.md"), "`"+key+"`") {
+			t.Errorf("docs/configuration.md does not have %s", s.Key)
+		}
+	}
+}

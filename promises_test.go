@@ -1,0 +1,162 @@
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	sdjournal "github.com/coreos/go-systemd/v22/journal"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/report/journal"
+	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/cli"
+	"github.com/fabricwarden/fabricwarden/internal/demo"
+	"github.com/fabricwarden/fabricwarden/internal/render"
+)
+
+var release = flag.String("release", "", "record what this build stores and offers in testdata/`FOLDER`, for later ones to honour")
+
+// eventful leaves a node with a latch, symptoms, a spent attempt, a refusal and a pause.
+const eventful = `config recovery.allow = ["fabric-reset"]
+start
+fm kill
+wait 1m
+start-process python job.scope /dev/nvidia0
+kernel NVRM: Xid (PCI:0000:3a:00): 149, NETIR_LINK_DOWN Fatal XC0 i0 Link 14
+kernel nvidia-nvswitch1: SXid (PCI:0000:06:00.0): 20034, Fatal, Link 48 LTSSM Fault Up
+gpu 5 in-progress
+wait 10s`
+
+// TestEarlierReleasesAreHonoured holds the two promises. Add a folder for a release; never change one.
+func TestEarlierReleasesAreHonoured(t *testing.T) {
+	var offered []string
+	synctest.Test(t, func(t *testing.T) {
+		p := &demo.Player{Stage: demo.Stage{Screen: render.On(io.Discard), Settle: func(d time.Duration) { time.Sleep(d); synctest.Wait() }}}
+		defer p.Close()
+		for line := range strings.Lines(eventful) {
+			must(t, p.Do(t.Context(), strings.TrimSpace(line)))
+		}
+		offered = names(t, p)
+		if must(t, p.Do(t.Context(), "pause firmware")); *release != "" {
+			must(t, os.WriteFile(filepath.Join("testdata", *release, "state.json"), p.Disk(), 0o644))
+			must(t, os.WriteFile(filepath.Join("testdata", *release, "names.txt"), []byte(strings.Join(offered, "\n")+"\n"), 0o644))
+		}
+	})
+	releases, _ := filepath.Glob("testdata/release-*")
+	if len(releases) == 0 {
+		t.Fatal("no release is recorded")
+	}
+	for _, dir := range releases {
+		_, err := assemble.Load(filepath.Join(dir, "config.toml"))
+		must(t, err)
+		promised, err := os.ReadFile(filepath.Join(dir, "names.txt"))
+		must(t, err)
+		for name := range strings.Lines(string(promised)) {
+			if !slices.Contains(offered, strings.TrimSpace(name)) {
+				t.Errorf("%s promised %s", dir, name)
+			}
+		}
+		stored, err := os.ReadFile(filepath.Join(dir, "state.json"))
+		must(t, err)
+		state, err := store.In(dir).Read()
+		must(t, err)
+		opened := leaves(t, state)
+		for _, leaf := range leaves(t, json.RawMessage(stored)) {
+			if !slices.Contains(opened, leaf) {
+				t.Errorf("%s/state.json loses %s", dir, leaf)
+			}
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// leaves lists each value in the JSON of v as path=value.
+func leaves[T any](t *testing.T, v T) (found []string) {
+	t.Helper()
+	encoded, err := json.Marshal(v)
+	must(t, err)
+	var object map[string]json.RawMessage
+	var array []json.RawMessage
+	if json.Unmarshal(encoded, &object) != nil && json.Unmarshal(encoded, &array) != nil {
+		return []string{"=" + string(encoded)}
+	}
+	for name, member := range object {
+		for _, leaf := range leaves(t, member) {
+			found = append(found, "."+name+leaf)
+		}
+	}
+	for _, element := range array {
+		for _, leaf := range leaves(t, element) {
+			found = append(found, "[]"+leaf)
+		}
+	}
+	return found
+}
+
+// names lists what a script could be written against.
+func names(t *testing.T, p *demo.Player) (all []string) {
+	t.Helper()
+	for kind, values := range map[string][]string{"status": leaves(t, p.Status()), "history": leaves(t, p.Journal())} {
+		for _, leaf := range values {
+			path, _, _ := strings.Cut(leaf, "=")
+			all = append(all, kind+" "+path)
+		}
+	}
+	output := journal.Output(func(_ string, _ sdjournal.Priority, fields map[string]string) error {
+		for field := range fields {
+			all = append(all, "journal "+field)
+		}
+		all = append(all, "journal "+fields["FABRICWARDEN_EVENT"]+" "+fields["MESSAGE_ID"])
+		return nil
+	})
+	for _, transition := range p.Journal() {
+		must(t, output.Send(t.Context(), report.Update{Transition: &transition}))
+	}
+	file := filepath.Join(t.TempDir(), "x.prom")
+	must(t, textfile.Write(file, p.Status(), "1"))
+	metrics, _ := os.ReadFile(file)
+	for _, series := range regexp.MustCompile(`(?m)^fabricwarden\S+`).FindAllString(string(metrics), -1) {
+		all = append(all, "metric "+regexp.MustCompile(`="[^"]*"`).ReplaceAllString(series, ""))
+	}
+	for _, c := range cli.BuiltInCodes() {
+		all = append(all, fmt.Sprint("code ", c.Check, " ", c.Code))
+	}
+	for _, s := range assemble.Defaults().Settings() {
+		all = append(all, "config "+s.Key)
+	}
+	all = append(all, commands(cli.Root())...)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func commands(cmd *cobra.Command) []string {
+	if cmd.Hidden {
+		return nil
+	}
+	all := []string{cmd.CommandPath()}
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { all = append(all, cmd.CommandPath()+" --"+f.Name) })
+	for _, sub := range cmd.Commands() {
+		all = append(all, commands(sub)...)
+	}
+	return all
+}
