@@ -41,7 +41,7 @@ func (a *Agent) Pause(ctx context.Context, reason string, d time.Duration, pid i
 	if _, err := a.Await(ctx, func(s Snapshot) bool { return s.Status.Paused || !s.Pausing }); err != nil {
 		return err
 	}
-	for tries := 0; tries < reserveTries; tries++ {
+	for range reserveTries {
 		if _, reserved := a.Node.GPUs.Reserved(); reserved || !clock.Sleep(ctx, a.Node.Clock, reservePoll) {
 			break
 		}

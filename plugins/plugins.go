@@ -11,20 +11,26 @@ import (
 	"github.com/fabricwarden/fabricwarden/plugins/transport"
 )
 
+// Check is what every built-in check is: one that does not wait for the poll.
+type Check interface {
+	check.Check
+	check.Watcher
+}
+
 // Plugin is one built-in check.
 type Plugin struct {
 	Name       string
 	Conditions []check.Condition
-	New        func(*board.Eye) check.Check
+	New        func(*board.Eye) Check
 }
 
 // BuiltIn are the checks, in the order in which they are shown.
 var BuiltIn = []Plugin{
-	{"fabricmanager", fabricmanager.Conditions, func(e *board.Eye) check.Check { return fabricmanager.New(e) }},
-	{"persistenced", persistenced.Conditions, func(e *board.Eye) check.Check { return persistenced.New(e) }},
-	{"nvswitch", nvswitch.Conditions, func(e *board.Eye) check.Check { return nvswitch.New(e) }},
-	{"transport", transport.Conditions, func(e *board.Eye) check.Check { return transport.New(e) }},
-	{"driver", driver.Conditions, func(e *board.Eye) check.Check { return driver.New(e) }},
+	{"fabricmanager", fabricmanager.Conditions, func(e *board.Eye) Check { return fabricmanager.New(e) }},
+	{"persistenced", persistenced.Conditions, func(e *board.Eye) Check { return persistenced.New(e) }},
+	{"nvswitch", nvswitch.Conditions, func(e *board.Eye) Check { return nvswitch.New(e) }},
+	{"transport", transport.Conditions, func(e *board.Eye) Check { return transport.New(e) }},
+	{"driver", driver.Conditions, func(e *board.Eye) Check { return driver.New(e) }},
 }
 
 // Named returns the built-in check of that name.

@@ -157,7 +157,7 @@ func merge(earlier, later Value) Value {
 	return into
 }
 
-var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)
+var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
 
 // declare makes the table of a check or a condition when it is first met.
 func (r *reader) declare(prefix, name string) error {
@@ -165,7 +165,7 @@ func (r *reader) declare(prefix, name string) error {
 	switch {
 	case prefix != "checks." && prefix != "conditions.":
 		return nil
-	case !tableName.MatchString(name):
+	case !tableName.MatchString(name) || len(name) > maxName:
 		return errors.New("that is no name; use letters, digits, - and _")
 	case len(r.Checks)+len(r.Conditions) > maxTables:
 		return fmt.Errorf("there are more than %d tables of checks and conditions; remove some", maxTables)

@@ -115,7 +115,10 @@ func pciAddress(v Value) (string, error) {
 	return address, err
 }
 
-var serviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@-]{0,110}\.service$`)
+var serviceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9:_.@-]*\.service$`)
+
+// maxName keeps a unit's name within the length of an entity.
+const maxName = 120
 
 // service adds the suffix, as systemctl does.
 func service(v Value) (string, error) {
@@ -123,7 +126,7 @@ func service(v Value) (string, error) {
 	if s = strings.TrimSpace(s); !strings.Contains(s, ".") {
 		s += ".service"
 	}
-	if err == nil && !serviceName.MatchString(s) {
+	if err == nil && (!serviceName.MatchString(s) || len(s) > maxName) {
 		err = fmt.Errorf(`%s is not the name of a service; write one such as "nvidia-dcgm.service"`, show(v))
 	}
 	return s, err

@@ -1,8 +1,8 @@
 # Whatever happens to our processes, the finding is neither lost nor repeated, and nothing is left over.
 healthy_node
-override fabricwarden '[Service]' 'WatchdogSec=8s'
+override fabricwarden '[Service]' 'WatchdogSec=15s'
 systemctl restart fabricwarden
-configure 'checks.fabricmanager.timeout = "6s"' 'checks.driver.timeout = "6s"'
+eventually node_is healthy
 kill_fm
 seeing() { field_is '[.verdict, .findings[].code, .checks[].reason // empty] | join(" ")' 'unhealthy FABRIC_MANAGER_NOT_RUNNING'; }
 eventually seeing
@@ -14,9 +14,15 @@ for signal in KILL STOP; do
 		eventually seeing
 	done
 done
+board set hang 1
+eventually pgrep -x fw-reader
+kill -KILL "$(pgrep -ox fw-reader)"
+eventually prints 'the NVML reader failed' json '.checks[].reason'
+board unset hang
+eventually seeing
 count_is 1 FABRICWARDEN_EVENT=finding_raised
 count_is 0 FABRICWARDEN_EVENT=finding_cleared
-count_is 1 FABRICWARDEN_EVENT=verdict
+count_is 0 FABRICWARDEN_FROM=unhealthy
 same "$(pgrep -cf '^fabricwarden plugin')" 5
 same "$(find /run/fabricwarden/plugins -type s | wc -l)" 5
 same "$(find $TEXTFILE?* /var/lib/fabricwarden/*.new 2>/dev/null)" ''

@@ -36,8 +36,7 @@ func pluginCommand() *cobra.Command {
 				return err
 			}
 			nameProcess("fw-" + p.Name)
-			stayLight()
-			check.Serve(p.New(board.NewEye(host.Local(settings.RuntimeDir), settings)))
+			check.Serve(afterLooks{p.New(board.NewEye(host.Local(settings.RuntimeDir), settings)), stayLight()})
 			return nil
 		},
 	}

@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -38,19 +36,11 @@ func (a *app) run() *cobra.Command {
 		Use: "run", Short: "Run the agent; fabricwarden.service does this", Args: cobra.NoArgs,
 		Long: "Watch the node until SIGTERM. SIGHUP reloads the configuration.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			stayLight()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return a.runAgent(ctx)
 		},
 	}
-}
-
-// stayLight suits the runtime to a process that mostly sleeps, on a machine with hundreds of cores.
-func stayLight() {
-	const gcPercent = 25
-	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(gcPercent)
 }
 
 func (a *app) runAgent(ctx context.Context) error {
@@ -80,6 +70,7 @@ func (a *app) runAgent(ctx context.Context) error {
 		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
 		Outputs: []report.Output{
 			journal.Output(send), notify.Output(), textfile.Output(Version), hooks.Output(node.Run, log), nvsentinel.Output(nvsentinel.Send),
+			afterReports(stayLight()),
 		},
 		Reload: func() (*config.Config, error) { return assemble.Load(a.configFile) },
 		SaveEvidence: func(ctx context.Context, s agent.Snapshot) error {

@@ -33,7 +33,7 @@ type Node struct {
 func Local(runtimeDir string) Node {
 	return Node{
 		Clock: clock.System{}, Files: os.DirFS("/"), FollowFile: follow.File,
-		Units: &unit.Systemd{}, Journal: unit.ReadJournal, Procs: proc.System{}, GPUs: gpu.Dir(runtimeDir),
+		Units: &unit.Systemd{}, Journal: unit.ReadJournal, Procs: proc.System{}, GPUs: &gpu.Shared{Dir: gpu.Dir(runtimeDir)},
 		KernelLog: func() kmsg.Ring { return &kmsg.Device{} }, Run: command.Run,
 	}
 }

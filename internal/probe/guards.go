@@ -57,7 +57,7 @@ func (p Probe) lock(ctx context.Context) (*gpu.Lock, error) {
 		if !errors.Is(err, gpu.ErrBusy) {
 			return lock, err
 		}
-		if err := gpu.Obstacle(p.dir(), p.Eye.Clock); err != nil {
+		if err := gpu.Obstacle(p.Eye.Node.GPUs, p.Eye.Clock); err != nil {
 			return nil, err
 		}
 		if !clock.Sleep(ctx, p.Eye.Clock, lockPoll) {
@@ -73,7 +73,7 @@ func (p Probe) refuseBusy(gpus []board.GPU, hardware board.Hardware) error {
 	}
 	for _, h := range holders {
 		if slices.ContainsFunc(gpus, func(g board.GPU) bool { return g.HeldBy(h) }) && !p.harmless(h) {
-			return errors.New(p.dir().Latest().InUse(h, hardware.Inventory()))
+			return errors.New(p.Eye.Node.GPUs.Latest().InUse(h, hardware.Inventory()))
 		}
 	}
 	return nil

@@ -187,7 +187,7 @@ func TestWhatKeepsTheProbeFromRunning(t *testing.T) {
 	r.expect("map[p2p:2]", "")
 
 	_ = r.node.Do("file /run/nvidia/driver/usr/lib64/libnvidia-ml.so.1 in a container that has no CUDA")
-	r.Eye.Node.GPUs = cached{gpu.Dir(r.dir)}
+	r.Eye.Node.GPUs = cached{r.Eye.Node.GPUs}
 	r.expect("libcuda.so.1 cannot be loaded", "")
 	if err := r.Prove(t.Context()); err != nil {
 		t.Error("with no CUDA there is nothing to prove, but:", err)

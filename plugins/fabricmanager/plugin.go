@@ -164,7 +164,10 @@ func (p *Plugin) findProcess(state unit.State) (found proc.Process, err error) {
 			found = main // a wrapper of the site's
 		}
 	}
-	p.process = found
-	p.pid.Set(found.PID)
+	if p.process = found; found.PID == state.MainPID {
+		p.pid.Set(0) // systemd tells of its end, and a look before that would only be in the way
+	} else {
+		p.pid.Set(found.PID)
+	}
 	return found, err
 }

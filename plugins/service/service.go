@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
@@ -66,6 +67,9 @@ func Excuse(ctx context.Context, node host.Node, codes []check.Code) ([]check.Ga
 // keptRuns is how many runs of a unit are remembered, and so the highest count that a repeat rule can reach.
 const keptRuns = 32
 
+// resendFor is how long a restart is reported, in case a look is lost. The agent remembers it after that.
+const resendFor = 10 * time.Minute
+
 // Runs notices restarts by the unit's InvocationID, since NRestarts misses those of a script or a person.
 // It hears of runs from signals as well as looks, and so misses none that is over between two looks.
 type Runs struct {
@@ -112,7 +116,7 @@ func (r *Runs) Restarts(code check.Code, s unit.State, saved string, now check.U
 	}
 	var restarts []check.Observation
 	for _, run := range r.note(s.Name, s.Run, min(max(s.Started, 1), now)) {
-		if saved = run.id; run.restart {
+		if saved = run.id; run.restart && now.Sub(run.at) < resendFor {
 			restarts = append(restarts, check.Observation{
 				Code: code, Entity: check.Entity(s.Name), At: run.at,
 				Message: s.Name + " keeps being restarted", Evidence: []string{s.Evidence()},

@@ -45,10 +45,14 @@ func Run(ctx context.Context, c Command) ([]byte, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	done := make(chan error, 1)
-	go func() { done <- cmd.Wait() }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		err = cmd.Wait()
+		close(done)
+	}()
 	select {
-	case err := <-done:
+	case <-done:
 		if err == nil || errors.Is(err, exec.ErrWaitDelay) {
 			return stdout.Bytes(), nil
 		}
@@ -62,7 +66,7 @@ func Run(ctx context.Context, c Command) ([]byte, error) {
 	}
 }
 
-func endGroup(group int, done <-chan error) {
+func endGroup(group int, done <-chan struct{}) {
 	_ = syscall.Kill(-group, syscall.SIGTERM)
 	select {
 	case <-done:

@@ -98,9 +98,11 @@ func (b *Binary) Version(ctx context.Context, files fs.FS, run command.Runner, a
 	if err != nil {
 		return ""
 	}
-	if stamp := fmt.Sprint(name, info.Size(), info.ModTime()); stamp != b.stamp || b.version == "" {
+	if stamp := fmt.Sprint(name, info.Size(), info.ModTime()); stamp != b.stamp {
 		out, _ := run(ctx, command.Command{Argv: []string{name, "--version"}, Timeout: versionTimeout})
-		b.stamp, b.version = stamp, platform.Version.FindString(string(out))
+		if b.version = platform.Version.FindString(string(out)); len(out) > 0 {
+			b.stamp = stamp
+		}
 	}
 	return b.version
 }

@@ -47,7 +47,7 @@ var patterns = []struct {
 	{Stale, "reset", regexp.MustCompile(`all +gpus +in +the +partition +need +to +be +reset`)},
 	{VersionMismatch, "version", regexp.MustCompile(`interface +version +\S+ +(don't|doesn't|does +not|do +not) +match`)},
 	{Prerequisite, "module", regexp.MustCompile(`kernel +module +\S+ +(has +not +been|is +not) +loaded`)},
-	{Prerequisite, "found", regexp.MustCompile(`(nvlsm|ibstat)\W.{0,40}not +found`)},
+	{Prerequisite, "found", regexp.MustCompile(`(nvlsm|ibstat)\W[^.]*not +found`)},
 	{NothingToDo, "nothing", regexp.MustCompile(`nv_warn_nothing_to_do`)},
 	{BadConfig, "config", regexp.MustCompile(`config +file +item:? +\S+ +has +an +invalid +value`)},
 	{WrongTopology, "topology", regexp.MustCompile(`number +of +nvswitches +(don't|doesn't|does +not|do +not) +match`)},

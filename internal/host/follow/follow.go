@@ -31,7 +31,7 @@ func File(ctx context.Context, path string, changed func()) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-watcher.Errors:
+		case <-watcher.Errors: //nolint:errcheck // whichever it is, events may have been lost
 			aim()
 			changed()
 		case event := <-watcher.Events:

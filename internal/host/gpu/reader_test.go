@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 // board makes a runtime folder that also holds the stand-in's settings, given as name=value.
-func board(t *testing.T, library standin.Part, settings string) (gpu.Dir, gpu.Read) {
+func board(t *testing.T, library standin.Part, settings string) (*gpu.Shared, gpu.Read) {
 	t.Helper()
 	dir := t.TempDir()
 	t.Setenv("STANDIN_DIR", dir)
@@ -44,7 +44,7 @@ func board(t *testing.T, library standin.Part, settings string) (gpu.Dir, gpu.Re
 			t.Fatal(err)
 		}
 	}
-	return gpu.Dir(dir), gpu.Read{NotBefore: clock.System{}.Now(), Timeout: time.Minute, Library: filepath.Join(libraries, library.Output)}
+	return &gpu.Shared{Dir: gpu.Dir(dir)}, gpu.Read{NotBefore: clock.System{}.Now(), Timeout: time.Minute, Library: filepath.Join(libraries, library.Output)}
 }
 
 func TestTheReaderOnEachDriver(t *testing.T) {
@@ -106,7 +106,7 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 		t.Errorf("a second reader was let in: %v", err)
 	}
 	// SIGTERM has not ended it: the call in progress may finish.
-	if err := os.Remove(filepath.Join(string(dir), "hang")); err != nil {
+	if err := os.Remove(filepath.Join(string(dir.Dir), "hang")); err != nil {
 		t.Fatal(err)
 	}
 	stop()

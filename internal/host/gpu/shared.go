@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 
@@ -25,19 +27,37 @@ const ReaderCommand = "read-gpus"
 // of a driver call can leave the driver worse off.
 const ReaderPatience = 30 * time.Second
 
-// Dir is the Access of the machine: a lock, reservations and the latest snapshot, in a folder under /run.
+// Dir is the folder under /run that holds the lock, the reservations and the latest snapshot.
 type Dir string
+
+// Shared is the Access of the machine.
+type Shared struct {
+	Dir
+
+	mu      sync.Mutex
+	content []byte
+	latest  Snapshot
+}
+
+const snapshotFile = "snapshot.json"
 
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
-// Latest reads the snapshot file.
-func (d Dir) Latest() Snapshot {
-	s, _ := Load[Snapshot](d, "snapshot.json")
-	return s
+// Latest reads the snapshot file, and decodes it only if it has changed. Callers must not change the result.
+func (d *Shared) Latest() Snapshot {
+	content, _ := os.ReadFile(d.path(snapshotFile))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !bytes.Equal(content, d.content) {
+		if d.content, d.latest = content, (Snapshot{}); json.Unmarshal(content, &d.latest) != nil {
+			d.latest = Snapshot{}
+		}
+	}
+	return d.latest
 }
 
 // Refresh runs the reader.
-func (d Dir) Refresh(ctx context.Context, r Read) error {
+func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	lock, err := d.Lock(ForRead, r.Timeout)
 	if err != nil {
 		return err
@@ -69,7 +89,7 @@ func (d Dir) Refresh(ctx context.Context, r Read) error {
 	default:
 		s = Snapshot{Started: lock.holder.Started, Failure: text.Line(fmt.Sprintf("the NVML reader failed: %v %s", err, stderr.Bytes()))}
 	}
-	return Save(d, "snapshot.json", s)
+	return Save(d.Dir, snapshotFile, s)
 }
 
 // Lock is the right to use the driver.

@@ -42,7 +42,7 @@ func Read(ctx context.Context, library string) (gpu.Snapshot, error) {
 	if ret := r.lib.Init(); ret != nvml.SUCCESS {
 		return gpu.Snapshot{Init: gpu.Return(ret)}, nil
 	}
-	defer r.lib.Shutdown()
+	defer func() { _ = r.lib.Shutdown() }()
 	count, ret := r.lib.DeviceGetCount()
 	if ret != nvml.SUCCESS {
 		return gpu.Snapshot{Init: gpu.Return(ret)}, nil
