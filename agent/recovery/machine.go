@@ -140,18 +140,21 @@ func (m *Machine) Next(w World) Action {
 	case m.state.Attempt != nil:
 		return m.carryOn(w)
 	case m.state.Phase == status.Recovering:
-		if action, fresh := m.freshLook(w, nil); !fresh {
+		action, fresh := m.freshLook(w, nil)
+		if !fresh && !w.Paused {
 			return action
 		}
 		m.lookFrom = 0
-		if m.troubled(w) || !w.Verdict.Usable() {
+		if !fresh {
+			m.move(status.Degraded, "nothing can be confirmed during a pause")
+		} else if m.troubled(w) || !w.Verdict.Usable() {
 			m.move(status.Degraded, "the node is still "+string(w.Verdict))
 		} else {
 			m.move(status.PhaseHealthy, "a fresh look confirms it")
 		}
 	case m.state.Phase == status.PhaseHealthy && m.troubled(w):
 		m.move(status.Degraded, "a finding is confirmed")
-	case m.state.Phase == status.Degraded && !m.troubled(w) && w.Verdict.Usable():
+	case m.state.Phase == status.Degraded && !m.troubled(w) && w.Verdict.Usable() && !w.Paused:
 		m.move(status.PhaseHealthy, "it cleared by itself")
 	}
 	return m.consider(w)

@@ -168,7 +168,7 @@ func (d systemd) Watch(ctx context.Context, names []string, changed func(name, r
 				return signal{}
 			}
 			s := d.n.state(name)
-			return signal{s.Run, fmt.Sprint(s.Active, s.Load, s.FileState)}
+			return signal{s.Run, fmt.Sprint(s.Active, s.Sub, s.Load, s.FileState)}
 		}, func(s signal) { changed(name, s.run) })
 	}
 	<-ctx.Done()

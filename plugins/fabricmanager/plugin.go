@@ -9,7 +9,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -100,7 +99,7 @@ func notApplicable(r check.Report) check.Report {
 }
 
 // awaited is for a node that shows no switch. A B200 board hides its switches when mlx5_ib is not loaded,
-// but its GPUs still register with a fabric. So do those of a tray and of a guest, whose fabric is run elsewhere.
+// and its GPUs then wait for a fabric. Those of a tray or a guest may too, but theirs is run elsewhere.
 func (p *Plugin) awaited(req check.Request, h board.Hardware, state unit.State) (bool, board.Reading) {
 	const fullBoard = 8
 	if state.Load == unit.NotFound || len(h.Inventory()) < fullBoard {
@@ -108,7 +107,7 @@ func (p *Plugin) awaited(req check.Request, h board.Hardware, state unit.State) 
 	}
 	reading := p.eye.Read(req, h)
 	return slices.ContainsFunc(reading.Usable, func(g board.GPU) bool {
-		return g.Fabric.State != gpu.NoFabric && g.Fabric.Cluster == ""
+		return g.Fabric.Waiting() && g.Fabric.Cluster == ""
 	}), reading
 }
 
