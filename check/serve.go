@@ -44,7 +44,7 @@ func Serve(c Check) {
 		plugin.Serve(&plugin.ServeConfig{
 			HandshakeConfig: protocol.Handshake,
 			Plugins:         protocol.Plugins(s),
-			GRPCServer:      plugin.DefaultGRPCServer,
+			GRPCServer:      protocol.NewServer,
 			Logger:          hclog.NewNullLogger(),
 		})
 	}()

@@ -24,10 +24,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-const (
-	maxMessage = 4 << 20
-	bufferSize = 4096
-)
+const maxMessage = 4 << 20
 
 var errGone = errors.New("the plugin ended")
 
@@ -71,8 +68,7 @@ func (p *process) start(ctx context.Context, wake func()) error {
 	p.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(nil), Cmd: p.cmd,
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC}, SkipHostEnv: true, StartTimeout: time.Until(deadline),
-		Logger: hclog.NewNullLogger(), Stderr: &p.stderr, PluginLogBufferSize: bufferSize,
-		GRPCDialOptions: []grpc.DialOption{grpc.WithReadBufferSize(bufferSize), grpc.WithWriteBufferSize(bufferSize)},
+		Logger: hclog.NewNullLogger(), Stderr: &p.stderr, PluginLogBufferSize: protocol.BufferSize, GRPCDialOptions: protocol.DialOptions,
 	})
 	started := make(chan error, 1)
 	go func() {
