@@ -35,6 +35,7 @@ deb:
 	GOARCH=$(ARCH) $(CROSS) $(BUILD) -o $(STAGE)/fabricwarden .
 	go run ./packaging/generate $(STAGE) $(VERSION)
 	cp -r packaging/deb integrations $(STAGE)
+	chmod -R u=rwX,go=rX $(STAGE)
 	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
 		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
 

@@ -59,6 +59,8 @@ func (l look) apply(t *testing.T, e *health.Engine) *health.Engine {
 		return e
 	case "waits", "blind":
 		report.Gaps = []check.Gap{{Codes: []check.Code{"HELD"}, Reason: "slow", Waiting: l.sees == "waits"}}
+	case "future":
+		report.DriverLoaded = second(l.at + 3600)
 	case "cached":
 		report.AsOf, report.Observations = second(l.at-5), []check.Observation{{Code: "HELD"}}
 	default:
@@ -115,6 +117,7 @@ func TestRules(t *testing.T) {
 		"a latch stands until the watermark passes it": {
 			{10, "LATCH", "unhealthy +LATCH"}, {5000, "", "unhealthy"}, {5001, "reset", "healthy -LATCH"}, {5002, "LATCH", "unhealthy +LATCH"},
 		},
+		"a driver load in the future moves no watermark": {{1000, "future", "healthy"}, {1001, "LATCH", "unhealthy +LATCH"}},
 		"during a repair nothing is raised, cleared or counted": {
 			{1000, "NOW", "unhealthy +NOW"}, {1001, "freeze", "unhealthy"}, {1002, "HELD REPEAT", "unhealthy"}, {1003, "HELD REPEAT", "unhealthy"},
 			{1050, "HELD REPEAT", "unhealthy"}, {1051, "thaw", "pending -NOW"}, {1060, "HELD", "pending"}, {1061, "HELD", "unhealthy +HELD"},

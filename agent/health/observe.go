@@ -65,7 +65,8 @@ func (e *Engine) Fail(name, reason string, now check.Uptime) {
 func (e *Engine) Observe(name string, began check.Uptime, report check.Report, now Moment) bool {
 	c, before := e.check(name), e.activeKeys(name)
 	asOf := min(cmp.Or(report.AsOf, began), began)
-	if report.DriverLoaded > e.state.LastReset {
+	// A moment in the future would keep every check's latches from being set.
+	if report.DriverLoaded > e.state.LastReset && report.DriverLoaded <= now.Up {
 		e.DevicesReset(report.DriverLoaded, "the driver was loaded again")
 		e.startGrace(max(report.DriverLoaded, e.state.GraceFrom))
 	}

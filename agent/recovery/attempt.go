@@ -53,7 +53,7 @@ func (m *Machine) carryOn(w World) Action {
 	task := Task{Strategy: a.Strategy, Step: *step, Devices: w.Devices, Resumed: step.Progress == Begun}
 	task.Restoring = task.Resumed || step.If != "" ||
 		slices.ContainsFunc(a.Steps, func(s Step) bool { return s.ResetsDevices && s.Progress == Done })
-	step.Progress, m.busy, m.lookFrom = Begun, true, 0
+	step.Progress, m.busy, m.lookFrom, m.verifyBy = Begun, true, 0, 0
 	return Action{Run: &task}
 }
 

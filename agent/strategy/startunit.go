@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
-// GuardUnit refuses to start a unit that someone has stopped, or that is no longer down.
+// GuardUnit refuses to start a unit that someone has stopped. For start-unit it must also still be down.
 const GuardUnit status.Guard = "unit"
 
 // startUnit starts a service that crashed or never came up. It stops nothing.

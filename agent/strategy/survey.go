@@ -115,6 +115,8 @@ func (s survey) firstChange() recovery.Op {
 func (s survey) guards(env Env, c recovery.Case) Plan {
 	var plan Plan
 	plan.answer(GuardFabricManager, refuseIf(s.fabric.Name == "", s.unitErr, "no check vouches that Fabric Manager is this node's to restart"))
+	plan.answer(GuardUnit, refuseIf(s.fabric.Phase() == unit.Stopped && !c.Manual, s.unitErr,
+		s.fabric.Name+" was stopped on purpose; `fabricwarden repair` resets the GPUs and starts it"))
 	plan.answer(GuardDependents, s.dependent)
 
 	var unread error

@@ -1,6 +1,7 @@
 package demo_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -57,4 +58,23 @@ func TestAScenarioCanFail(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestABurstOfKernelLinesLeavesTheJournalQuiet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &demo.Player{Stage: stage(t)}
+		defer p.Close()
+		err := p.Do(t.Context(), "start")
+		for i := range 100_000 {
+			line := "kernel eth0: dropped a frame"
+			if i%100 == 0 {
+				line = fmt.Sprintf("kernel NVRM: Xid (PCI:0000:61:00): %d, number %d", []int{119, 13}[i/100%2], i)
+			}
+			err = errors.Join(err, p.Node.Do(line))
+		}
+		err = errors.Join(err, p.Do(t.Context(), "wait 1m"), p.Do(t.Context(), "expect unhealthy GPU_RESET_REQUIRED@gpu3"))
+		if entries := len(p.Journal()); err != nil || entries != 3 {
+			t.Errorf("%d entries, want one each for the finding, the state and the verdict; %v", entries, err)
+		}
+	})
 }

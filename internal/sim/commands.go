@@ -168,8 +168,6 @@ func (n *Node) doGPU(c *card, w *words) {
 	w.choose(map[string]func(){
 		"not-started":     func() { c.Fabric.State = gpu.NotStarted },
 		"in-progress":     func() { c.Fabric.State = gpu.InProgress },
-		"completed":       func() { c.Fabric.State = gpu.Completed },
-		"never-registers": func() { c.neverRegisters = true },
 		"stays-broken":    func() { c.staysBroken = true },
 		"status":          func() { c.Fabric.Status = gpu.Return(w.number()) },
 		"mask":            func() { c.Fabric.Mask = uint32(w.number()) },

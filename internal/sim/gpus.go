@@ -18,9 +18,9 @@ import (
 type card struct {
 	gpu.GPU
 	// wired is how many links are up on a good day.
-	wired                       int
-	noP2P, hidden               bool
-	neverRegisters, staysBroken bool
+	wired         int
+	noP2P, hidden bool
+	staysBroken   bool
 }
 
 type driver struct {

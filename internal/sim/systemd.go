@@ -120,7 +120,7 @@ func (n *Node) stop(s *service) {
 
 func (n *Node) register() {
 	for _, c := range n.gpus {
-		if c.Fabric.Waiting() && !c.neverRegisters {
+		if c.Fabric.Waiting() {
 			c.Fabric.State = gpu.Completed
 		}
 	}

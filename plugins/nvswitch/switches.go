@@ -39,7 +39,7 @@ func countSwitches(h board.Hardware, declared int, known []string) ([]check.Obse
 	expected := cmp.Or(declared, len(known))
 	switch {
 	case h.Bridged: // its switches are not on PCI, and cannot be counted
-	case len(h.Switches) < expected:
+	case len(h.Switches) < expected && (len(known) > 0 || h.Driver.Switches <= 0): // some nodes show them only through the driver
 		o := check.Observation{
 			Code: switchMissing.Code, Message: fmt.Sprintf("%d of %d NVSwitches are on PCI", len(h.Switches), expected),
 			Evidence: []string{"present: " + cmp.Or(strings.Join(h.Switches, ", "), "none")},

@@ -71,7 +71,7 @@ func TestABurstLeavesLittleBehind(t *testing.T) {
 		burst = append(burst, xid(i, i, i))
 	}
 	log := follow(&burst)
-	if matches, _, _ := log.Read(0); len(matches) != 128 || len(log.Counts(kmsg.Xid)) != 32 {
+	if matches, _, _ := log.Read(0); len(matches) != 128 || len(log.Counts(kmsg.Xid)) != 24 {
 		t.Errorf("%d events and %d counters are kept", len(matches), len(log.Counts(kmsg.Xid)))
 	}
 }

@@ -15,7 +15,7 @@ import (
 // The bounds that keep memory flat under any burst.
 const (
 	maxEvents  = 128
-	maxNumbers = 32
+	maxNumbers = 24
 )
 
 // Ring is one reader of the kernel's ring buffer, starting at its oldest record.

@@ -97,6 +97,8 @@ func (s State) Phase() Phase {
 		return Restarting
 	case s.Active == Activating, s.JobQueued && s.IsDown():
 		return Starting
+	case s.Active == Failed && s.Result == "timeout" && s.Up >= s.Started && s.Up > 0:
+		return Stopped // it had come up, so what timed out was a stop
 	case s.Active == Failed, dying && !s.JobQueued:
 		return Crashed
 	case s.Active == Inactive && s.Started == 0 && strings.HasPrefix(s.FileState, "enabled"):

@@ -14,6 +14,8 @@ func TestPhase(t *testing.T) {
 	}{
 		{State{Active: "reloading"}, Running},
 		{State{Active: Failed, Result: "signal"}, Crashed},
+		{State{Active: Failed, Result: "timeout", Started: 5, Up: 3}, Crashed},
+		{State{Active: Failed, Result: "timeout", Started: 5, Up: 6}, Stopped},
 		{State{Active: Deactivating, Result: "signal"}, Crashed},
 		{State{Active: Deactivating, Result: "signal", AutoRestart: true}, Restarting},
 		{State{Active: Deactivating, Result: "timeout", JobQueued: true}, Stopped},
