@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -130,7 +131,7 @@ func (r *Runner) runOnce(ctx context.Context) error {
 		defer cancel()
 		plugin.Stop(stopping)
 	}()
-	conditions := plugin.Conditions()
+	conditions := slices.Clone(plugin.Conditions())
 	if err := ValidateConditions(conditions); err != nil {
 		return fmt.Errorf("the plugin describes itself wrongly: %w", err)
 	}
