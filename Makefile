@@ -36,6 +36,7 @@ deb:
 	go run ./packaging/generate $(STAGE) $(VERSION)
 	cp -r packaging/deb integrations $(STAGE)
 	chmod -R u=rwX,go=rX $(STAGE)
+	find $(STAGE) -exec touch -d @$(SOURCE_DATE_EPOCH) {} +
 	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
 		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
 

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/plugins"
@@ -29,8 +27,6 @@ const (
 // returns is to be called after each piece of work.
 func stayLight() (worked func()) {
 	runtime.GOMAXPROCS(1)
-	// Where huge pages are on for everything, each touched corner of the runtime would cost 2 MiB. Children inherit this.
-	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
 	runtime.MemProfileRate = 0
 	debug.SetGCPercent(gcPercent)
 	var tidiedAt atomic.Uint64

@@ -34,6 +34,7 @@ var mishaps = []string{
 	"kernel NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!",
 	"fmlog [ERROR] All GPUs in the partition need to be reset to recover",
 	"fm fails-saying unexpected error", "fm works", "smi refuses", "smi hangs", "smi works",
+	"smi refuses; gpu 4 recovery-action 1; wait 40s; smi works", "gpu 4 recovery-action 1; wait 31s; start-process python job.scope /dev/nvidia0",
 	"start-process python job.scope /dev/nvidia0", "end-process python",
 	"step-clock 24h", "step-clock -24h", "systemd away; wait 20s; systemd back", "start", "reboot",
 	"wait 1s", "wait 10s", "wait 45s", "wait 2m", "wait 6m",

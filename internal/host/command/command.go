@@ -77,7 +77,7 @@ func endGroup(group int, done <-chan struct{}) {
 
 // Environment is ours, less what systemd and the agent meant for this process alone.
 func Environment() []string {
-	private := []string{"NOTIFY_SOCKET=", "WATCHDOG_", "JOURNAL_STREAM=", "GOMAXPROCS=", "GODEBUG=", "FABRICWARDEN_", "PLUGIN_"}
+	private := []string{"NOTIFY_SOCKET=", "WATCHDOG_", "JOURNAL_STREAM=", "GOMAXPROCS=", "FABRICWARDEN_", "PLUGIN_"}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return slices.ContainsFunc(private, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 	})
