@@ -61,6 +61,11 @@ eventually slurm_says 'drained fabricwarden: FABRIC_MANAGER_RESTARTED'
 fabricwarden slurm release
 eventually slurm_says 'idle none'
 
+# Commands that come together take turns. Slurm would refuse a second resume.
+scontrol update NodeName=gpu-node State=DRAIN Reason='fabricwarden: left over'
+seq 4 | xargs -P 4 -I{} fabricwarden slurm sync >/dev/null
+eventually slurm_says 'idle none'
+
 # An administrator's drain is not ours to lift.
 scontrol update NodeName=gpu-node State=DRAIN Reason=fan
 fabricwarden slurm sync

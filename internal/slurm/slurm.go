@@ -33,14 +33,20 @@ var ErrTooMany = errors.New("too many nodes")
 // Node is this node's place in the cluster.
 type Node struct {
 	config.Slurm
-	Run   command.Runner
-	Clock clock.Clock
+	// Dir is the runtime folder, and Status asks the agent.
+	Dir    string
+	Status func(context.Context) (status.Status, error)
+	Run    command.Runner
+	Clock  clock.Clock
 	// Say records what was done.
 	Say func(string)
 }
 
-// Sync drains or resumes. BlindFor is how long the node has been unknown without being paused.
-func (n Node) Sync(ctx context.Context, s status.Status, blindFor time.Duration) error {
+// Sync drains or resumes.
+func (n Node) Sync(ctx context.Context) error { return n.onStatus(ctx, n.sync) }
+
+func (n Node) sync(ctx context.Context, s status.Status) error {
+	blindFor := n.blindFor(s)
 	restarted := slices.IndexFunc(s.Findings, func(f status.Finding) bool { return f.Code == "FABRIC_MANAGER_RESTARTED" })
 	switch {
 	case s.Verdict == status.Unhealthy, s.Verdict == status.Unknown && blindFor >= n.BlindAfter:
@@ -101,7 +107,12 @@ func (n Node) drain(ctx context.Context, s status.Status, why string, limit int)
 // Refuse is for a prolog on a node that is not fit. It drains first, so that the reason is ours and not
 // "Prolog error", and returns nil if the job is to run after all. That is so only past the cluster's limit:
 // a requeued job would otherwise carry one false alarm from node to node until none was left.
-func (n Node) Refuse(ctx context.Context, s status.Status) error {
+func (n Node) Refuse(ctx context.Context) error { return n.onStatus(ctx, n.refuse) }
+
+func (n Node) refuse(ctx context.Context, s status.Status) error {
+	if s.Verdict.Usable() {
+		return nil // it came back while we waited for our turn
+	}
 	limit := n.MaxDrains
 	if s.Paused || s.Recovery.State == status.Recovering {
 		limit = math.MaxInt // no alarm, but work on the GPUs that no job may meet
@@ -116,6 +127,10 @@ func (n Node) Refuse(ctx context.Context, s status.Status) error {
 
 // Permit agrees to a repair, and takes one of the cluster's places for it.
 func (n Node) Permit(ctx context.Context, dryRun bool) error {
+	return n.inTurn(ctx, func() error { return n.permit(ctx, dryRun) })
+}
+
+func (n Node) permit(ctx context.Context, dryRun bool) error {
 	c, err := n.cluster(ctx)
 	if err != nil {
 		return err

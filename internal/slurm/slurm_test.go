@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 )
@@ -25,10 +27,12 @@ type controller struct {
 	random  *rand.Rand
 	reasons map[string]string
 	jobs    string
+	dir     string
 }
 
-func newController(seed uint64) *controller {
-	return &controller{random: rand.New(rand.NewPCG(seed, 0)), reasons: map[string]string{}}
+func newController(t *testing.T, seed uint64) *controller {
+	t.Helper()
+	return &controller{dir: t.TempDir(), random: rand.New(rand.NewPCG(seed, 0)), reasons: map[string]string{}}
 }
 
 func (c *controller) run(_ context.Context, cmd command.Command) ([]byte, error) {
@@ -54,15 +58,28 @@ func (c *controller) run(_ context.Context, cmd command.Command) ([]byte, error)
 	case "Reason":
 		c.reasons[strings.TrimPrefix(cmd.Argv[2], "NodeName=")] = value
 	case "State":
+		if c.reasons[strings.TrimPrefix(cmd.Argv[2], "NodeName=")] == "" {
+			return nil, errors.New("slurm_update error: Invalid node state specified")
+		}
 		delete(c.reasons, strings.TrimPrefix(cmd.Argv[2], "NodeName="))
 	}
 	return out, nil
 }
 
-func (c *controller) node(number int) Node {
+// bubbleClock follows synctest's time, which CLOCK_BOOTTIME does not.
+type bubbleClock struct{ clock.System }
+
+func (bubbleClock) Now() check.Uptime { return check.Uptime(time.Now().UnixNano()) }
+
+func (c *controller) node(number int, s status.Status) Node {
 	settings := config.Slurm{NodeName: fmt.Sprint("n", number), MaxDrains: 3, MaxRepairs: 2, BlindAfter: time.Minute}
-	return Node{Slurm: settings, Run: c.run, Clock: clock.System{}, Say: func(string) {}}
+	return Node{
+		Slurm: settings, Dir: filepath.Join(c.dir, settings.NodeName), Run: c.run, Clock: bubbleClock{}, Say: func(string) {},
+		Status: func(context.Context) (status.Status, error) { return s, nil },
+	}
 }
+
+var healthy, blind = status.Status{Verdict: status.Healthy}, status.Status{Verdict: status.Unknown}
 
 var broken = status.Status{Verdict: status.Unhealthy, Findings: []status.Finding{{Key: status.Key{Code: "BAD"}, Message: `it "broke"`}}}
 
@@ -77,8 +94,8 @@ func together(nodes int, do func(number int)) {
 func TestNodesThatAskTogetherStayWithinTheLimits(t *testing.T) {
 	for seed := range uint64(30) {
 		synctest.Test(t, func(t *testing.T) {
-			c := newController(seed)
-			together(20, func(number int) { _ = c.node(number).Sync(t.Context(), broken, 0) })
+			c := newController(t, seed)
+			together(20, func(number int) { _ = c.node(number, broken).Sync(t.Context()) })
 			if len(c.reasons) == 0 || len(c.reasons) > 3 {
 				t.Errorf("one alarm drained %d nodes", len(c.reasons))
 			}
@@ -87,7 +104,7 @@ func TestNodesThatAskTogetherStayWithinTheLimits(t *testing.T) {
 			}
 			var permitted atomic.Int32
 			together(6, func(number int) {
-				if c.node(number).Permit(t.Context(), false) == nil {
+				if c.node(number, broken).Permit(t.Context(), false) == nil {
 					permitted.Add(1)
 				}
 			})
@@ -98,8 +115,57 @@ func TestNodesThatAskTogetherStayWithinTheLimits(t *testing.T) {
 	}
 }
 
+func TestCommandsOfOneNodeTakeTurns(t *testing.T) {
+	for seed := range uint64(30) {
+		synctest.Test(t, func(t *testing.T) {
+			c := newController(t, seed)
+			c.reasons["n0"] = ours + "BAD"
+			// The first to ask is told of a finding that is over by the time that the others do.
+			var asked atomic.Int32
+			node := c.node(0, healthy)
+			node.Status = func(context.Context) (status.Status, error) {
+				return map[bool]status.Status{true: broken, false: healthy}[asked.Add(1) == 1], nil
+			}
+			together(4, func(int) {
+				if err := node.Sync(t.Context()); err != nil {
+					t.Error(err)
+				}
+			})
+			if len(c.reasons) > 0 {
+				t.Errorf("a healthy node is left drained: %v", c.reasons)
+			}
+		})
+	}
+}
+
+func TestATurnIsNotAwaitedForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node, began := newController(t, 0).node(0, broken), time.Now()
+		err := node.inTurn(t.Context(), func() error { return node.Refuse(t.Context()) })
+		if err == nil || !strings.Contains(err.Error(), "still at work") || time.Since(began) != turnWait {
+			t.Errorf("got %v after %s", err, time.Since(began))
+		}
+	})
+}
+
+func TestOnlyUnbrokenBlindnessCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		node := Node{Dir: t.TempDir(), Clock: bubbleClock{}}
+		paused, glimpsed := blind, blind
+		paused.Paused, glimpsed.Checks = true, []status.Check{{LastSuccess: blind.Observed.Add(-time.Second)}}
+		for i, step := range []struct {
+			status status.Status
+			want   time.Duration
+		}{{blind, 0}, {blind, time.Minute}, {glimpsed, time.Second}, {paused, 0}, {blind, 0}, {healthy, 0}, {blind, 0}} {
+			if got := node.blindFor(step.status); got != step.want {
+				t.Errorf("minute %d: got %s, want %s", i, got, step.want)
+			}
+			time.Sleep(time.Minute)
+		}
+	})
+}
+
 func TestSync(t *testing.T) {
-	healthy, blind := status.Status{Verdict: status.Healthy}, status.Status{Verdict: status.Unknown}
 	repairing := broken
 	repairing.Recovery.State = status.Recovering
 	for _, c := range []struct {
@@ -119,11 +185,16 @@ func TestSync(t *testing.T) {
 		{claiming, broken, 0, ours + "BAD it 'broke'"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			cluster := newController(0)
+			cluster := newController(t, 0)
 			if c.before != "" {
 				cluster.reasons["n0"] = c.before
 			}
-			if err := cluster.node(0).Sync(t.Context(), c.status, c.blindFor); err != nil || cluster.reasons["n0"] != c.want {
+			node := cluster.node(0, c.status)
+			if c.blindFor > 0 {
+				_ = node.Sync(t.Context())
+				time.Sleep(c.blindFor)
+			}
+			if err := node.Sync(t.Context()); err != nil || cluster.reasons["n0"] != c.want {
 				t.Errorf("%q and %s: got %q, %v, want %q", c.before, c.status.Verdict, cluster.reasons["n0"], err, c.want)
 			}
 		})
@@ -132,29 +203,29 @@ func TestSync(t *testing.T) {
 
 func TestPermitAndProlog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newController(0)
+		c := newController(t, 0)
 		refuses := func(err error, want string) {
 			t.Helper()
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
-		refuses(c.node(0).Permit(t.Context(), false), "not drained by fabricwarden")
-		refuses(c.node(0).Refuse(t.Context(), broken), "unhealthy: BAD")
+		refuses(c.node(0, broken).Permit(t.Context(), false), "not drained by fabricwarden")
+		refuses(c.node(0, broken).Refuse(t.Context()), "unhealthy: BAD")
 		c.jobs = "17\n"
-		refuses(c.node(0).Permit(t.Context(), false), "still has job 17")
+		refuses(c.node(0, broken).Permit(t.Context(), false), "still has job 17")
 		c.jobs = ""
-		if err := c.node(0).Permit(t.Context(), true); err != nil || c.reasons["n0"] == claiming {
+		if err := c.node(0, broken).Permit(t.Context(), true); err != nil || c.reasons["n0"] == claiming {
 			t.Errorf("a dry run: %v, %s", err, c.reasons["n0"])
 		}
 		c.reasons["n1"], c.reasons["n2"] = claiming, claiming
-		if err := c.node(0).Permit(t.Context(), false); !errors.Is(err, ErrTooMany) {
+		if err := c.node(0, broken).Permit(t.Context(), false); !errors.Is(err, ErrTooMany) {
 			t.Error(err)
 		}
-		if err := c.node(3).Refuse(t.Context(), broken); err != nil {
+		if err := c.node(3, broken).Refuse(t.Context()); err != nil {
 			t.Error("past the limit the prolog still drains:", err)
 		}
-		refuses(c.node(3).Refuse(t.Context(), status.Status{Verdict: status.Unknown, Paused: true}), "paused")
+		refuses(c.node(3, status.Status{Verdict: status.Unknown, Paused: true}).Refuse(t.Context()), "paused")
 	})
 }
 
