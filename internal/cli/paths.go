@@ -43,8 +43,5 @@ func (a *app) matrix(ctx context.Context) (paths.Matrix, error) {
 	saved, _ := store.In(c.StateDir).Read()
 	reading, _, err := board.NewEye(host.Local(c.RuntimeDir), assemble.Board(c)).ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
 	record, _ := gpu.Load[chain.Record](gpu.Dir(c.RuntimeDir), chain.RecordFile)
-	if record.At <= saved.Health.LastReset {
-		record = chain.Record{}
-	}
-	return paths.Build(reading.Usable, record), err
+	return paths.Build(reading.Usable, record.Since(saved.Health.LastReset)), err
 }

@@ -2,11 +2,9 @@ package probe_test
 
 import (
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -27,15 +25,7 @@ import (
 var libraries string
 
 func TestMain(m *testing.M) {
-	if os.Args[0] == "fabricwarden" {
-		syscall.Exit(cli.Main())
-	}
-	libraries, _ = os.MkdirTemp("", "standin")
-	defer os.RemoveAll(libraries)
-	if err := standin.Build(libraries, standin.NVML, standin.CUDA); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
+	standin.Main(m, cli.Main, &libraries, standin.NVML, standin.CUDA)
 }
 
 // rig has the real reader, workers and lock on the stand-in libraries. PCI and the processes are simulated.

@@ -4,11 +4,14 @@ package standin
 
 import (
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
+	"testing"
 )
 
 // Part is one thing to build.
@@ -26,6 +29,20 @@ var (
 	CUDA          = Part{"cuda/libcuda.so.1", "cuda.c", []string{"-shared"}}
 	FabricManager = Part{"bin/nv-fabricmanager", "fabricmanager.c", nil}
 )
+
+// Main is the TestMain of a package whose code runs its own binary again as fabricwarden, which is then given
+// to product. It builds the parts for the tests, and sets *dir to their folder.
+func Main(m *testing.M, product func() int, dir *string, parts ...Part) {
+	if os.Args[0] == "fabricwarden" {
+		syscall.Exit(product()) // os.Exit would wait a second for the race detector
+	}
+	*dir, _ = os.MkdirTemp("", "standin")
+	defer os.RemoveAll(*dir)
+	if err := Build(*dir, parts...); err != nil {
+		log.Panic(err)
+	}
+	m.Run()
+}
 
 // Build compiles parts into dir, against NVIDIA's own nvml.h as go-nvml ships it.
 func Build(dir string, parts ...Part) error {

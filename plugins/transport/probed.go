@@ -27,12 +27,9 @@ func recordPath(eye *board.Eye) string { return path.Join(eye.RuntimeDir, chain.
 
 func readProbed(eye *board.Eye, h board.Hardware, lastReset check.Uptime) probed {
 	content, _ := fs.ReadFile(eye.Files, strings.TrimPrefix(recordPath(eye), "/"))
-	p := probed{board.Recall[chain.Record](content), h.Inventory()}
-	if p.At <= lastReset {
-		return probed{}
-	}
+	p := probed{board.Recall[chain.Record](content).Since(lastReset), h.Inventory()}
 	p.Routes = slices.DeleteFunc(p.Routes, func(r chain.Route) bool {
-		return (r.At > 0 && r.At <= lastReset) || slices.Contains(h.Excused, r.From) || slices.Contains(h.Excused, r.To)
+		return slices.Contains(h.Excused, r.From) || slices.Contains(h.Excused, r.To)
 	})
 	return p
 }

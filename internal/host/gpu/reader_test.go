@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,15 +20,7 @@ import (
 var libraries string
 
 func TestMain(m *testing.M) {
-	if os.Args[0] == "fabricwarden" {
-		syscall.Exit(cli.Main())
-	}
-	libraries, _ = os.MkdirTemp("", "standin")
-	defer os.RemoveAll(libraries)
-	if err := standin.Build(libraries, standin.NVML, standin.OldNVML, standin.AncientNVML); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
+	standin.Main(m, cli.Main, &libraries, standin.NVML, standin.OldNVML, standin.AncientNVML)
 }
 
 // board makes a runtime folder that also holds the stand-in's settings, given as name=value.

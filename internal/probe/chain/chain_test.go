@@ -68,3 +68,13 @@ func TestWhatEndsTheTries(t *testing.T) {
 		}
 	}
 }
+
+func TestAProbeOfSomeGPUsDoesNotReviveOldResultsOfOthers(t *testing.T) {
+	record := chain.Record{At: 30, Routes: []chain.Route{{From: "old", At: 10}, {From: "new", At: 30}}}
+	if kept := record.Since(20).Routes; len(kept) != 1 || kept[0].From != "new" {
+		t.Errorf("after a reset between two probes: %+v", kept)
+	}
+	if kept := record.Since(40); kept.At != 0 || kept.Routes != nil {
+		t.Errorf("after a reset since both: %+v", kept)
+	}
+}

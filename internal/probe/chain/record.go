@@ -27,6 +27,15 @@ type Route struct {
 	Breakers map[Transport]Breaker `json:"breakers"`
 }
 
+// Since leaves out what was found before the GPUs last started afresh.
+func (r Record) Since(lastReset check.Uptime) Record {
+	if r.At <= lastReset {
+		return Record{}
+	}
+	r.Routes = slices.DeleteFunc(slices.Clone(r.Routes), func(route Route) bool { return route.At > 0 && route.At <= lastReset })
+	return r
+}
+
 // Route returns the route, which it adds if it is new.
 func (r *Record) Route(from, to string) *Route {
 	i := slices.IndexFunc(r.Routes, func(route Route) bool { return route.From == from && route.To == to })
