@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -71,6 +72,7 @@ func (s *Saver) Run(ctx context.Context, result func(error)) {
 		case <-s.kick:
 		case <-retry:
 		}
+		runtime.Gosched() // on the one processor, the journal entry goes before the long work of encoding
 		s.mu.Lock()
 		state, receipt := s.state, s.pending
 		s.pending = nil

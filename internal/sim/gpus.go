@@ -122,6 +122,10 @@ func (a access) User() (gpu.Holder, bool) {
 	return user, user.PID != 0
 }
 
+func (a access) AwaitFree(ctx context.Context) {
+	a.n.await(ctx, func() bool { return a.n.driver.user.PID == 0 })
+}
+
 func (a access) Reserve(h gpu.Holder) error {
 	a.n.change(func() { a.n.driver.reserved[h.Purpose] = h })
 	return nil

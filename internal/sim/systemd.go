@@ -141,7 +141,9 @@ var errNoBus = errors.New("cannot ask systemd: dial unix /run/dbus/system_bus_so
 
 func (n *Node) state(name string) unit.State {
 	if s := n.units[name]; s != nil {
-		return s.State
+		state := s.State
+		state.Changed = max(s.Started, s.Up, s.Down)
+		return state
 	}
 	return unit.State{Name: name, Load: unit.NotFound, Active: unit.Inactive, Sub: "dead", Result: "success"}
 }
@@ -153,6 +155,11 @@ func (d systemd) Get(_ context.Context, name string) (unit.State, error) {
 		return unit.State{}, errNoBus
 	}
 	return d.n.state(name), nil
+}
+
+func (d systemd) Changed(ctx context.Context, name string) (check.Uptime, error) {
+	state, err := d.Get(ctx, name)
+	return state.Changed, err
 }
 
 func (d systemd) ShuttingDown(ctx context.Context) (bool, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
 // Need says who runs Fabric Manager.
@@ -41,6 +42,7 @@ type Eye struct {
 	Settings
 
 	view       *gpu.View
+	scanner    platform.Scanner
 	bridges    platform.Bridges
 	bus        platform.Bus
 	bridged    bool
@@ -49,6 +51,7 @@ type Eye struct {
 
 // NewEye makes an Eye. Its Watch must run for GPUs to be read.
 func NewEye(node host.Node, settings Settings) *Eye {
+	node.Units = unit.NewSteady(node.Units)
 	loaded := func() bool { return platform.ReadDriver(node.Files).Loaded }
 	return &Eye{Node: node, Settings: settings, view: gpu.NewView(node.GPUs, node.Clock, loaded), bridges: platform.Bridges{}}
 }
@@ -73,7 +76,7 @@ type Hardware struct {
 // Hardware scans PCI once a poll, so that a look which an event asked for is quick.
 func (e *Eye) Hardware(req check.Request) (Hardware, error) {
 	if req.NotBefore != e.scannedFor || e.scannedFor == 0 {
-		bus, err := platform.ScanBus(e.Files)
+		bus, err := e.scanner.Scan(e.Files)
 		if err != nil {
 			return Hardware{}, err
 		}

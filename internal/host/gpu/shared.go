@@ -4,17 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/text"
@@ -37,9 +33,11 @@ type Shared struct {
 	mu      sync.Mutex
 	content []byte
 	latest  Snapshot
+	// freed is closed when the wait for the lock that is under way ends, and nil if none is.
+	freed chan struct{}
 }
 
-const snapshotFile = "snapshot.json"
+const snapshotFile, lockFile = "snapshot.json", "gpu.lock"
 
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
@@ -64,7 +62,7 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	}
 	defer lock.Close()
 	previous := d.Latest()
-	if previous.Started >= r.NotBefore && previous.Started > 0 {
+	if previous.freshFor(r) {
 		return nil
 	}
 
@@ -92,100 +90,27 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	return Save(d.Dir, snapshotFile, s)
 }
 
-// Lock is the right to use the driver.
-type Lock struct {
-	dir    Dir
-	file   *os.File
-	holder Holder
-}
-
-// Lock takes the lock, or returns ErrBusy.
-func (d Dir) Lock(purpose Purpose, timeout time.Duration) (*Lock, error) {
-	_ = os.MkdirAll(string(d), 0o755) // the open below names the trouble, if there is any
-	file, err := proc.Lock(d.path("gpu.lock"))
-	switch {
-	case errors.Is(err, proc.ErrLocked):
-		return nil, ErrBusy
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("only root may take the GPU lock in %s", d)
-	case err != nil:
-		return nil, err
+// AwaitFree waits in the kernel. That cannot be called off, so all callers share one wait.
+func (d *Shared) AwaitFree(ctx context.Context) {
+	d.mu.Lock()
+	if d.freed == nil {
+		d.freed = make(chan struct{})
+		go func() {
+			if proc.AwaitUnlock(d.path(lockFile)) != nil {
+				time.Sleep(firstPoll) // or the caller would spin
+			}
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			close(d.freed)
+			d.freed = nil
+		}()
 	}
-	now := clock.System{}.Now()
-	lock := &Lock{d, file, Holder{purpose, os.Getpid(), now, now.Add(timeout)}}
-	// Reserve writes and then looks at the lock, so one of the two always sees the other.
-	if _, reserved := d.Reserved(); reserved {
-		err = ErrBusy
-	} else {
-		err = lock.record()
+	freed := d.freed
+	d.mu.Unlock()
+	select {
+	case <-freed:
+	case <-ctx.Done():
 	}
-	if err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return lock, nil
-}
-
-// record pads to a fixed size, so that one write replaces all of an earlier record.
-func (l *Lock) record() error {
-	record, _ := json.Marshal(l.holder)
-	_, err := l.file.WriteAt(fmt.Appendf(nil, "%-127s\n", record), 0)
-	return err
-}
-
-// Start starts a child that holds the lock too, so that it stays held for as long as the child is in the driver.
-func (l *Lock) Start(cmd *exec.Cmd) error {
-	cmd.ExtraFiles = append(cmd.ExtraFiles, l.file)
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	l.holder.PID = cmd.Process.Pid
-	_ = l.record() // the record of the parent, already there, is nearly as good
-	return nil
-}
-
-// Renew names the process that is in the driver now, and gives it a new deadline.
-func (l *Lock) Renew(pid int, timeout time.Duration) {
-	now := clock.System{}.Now()
-	l.holder.PID, l.holder.Started, l.holder.Deadline = pid, now, now.Add(timeout)
-	_ = l.record()
-}
-
-// Close gives up this process's hold on the lock.
-func (l *Lock) Close() { _ = l.file.Close() }
-
-// User reads the record in the lock, if the lock is held.
-func (d Dir) User() (Holder, bool) {
-	file, err := os.Open(d.path("gpu.lock"))
-	if err != nil {
-		return Holder{}, false
-	}
-	defer file.Close()
-	if held, _ := proc.Locked(file); !held {
-		return Holder{}, false
-	}
-	// A new holder has not always replaced its predecessor's record yet.
-	var h Holder
-	err = json.NewDecoder(file).Decode(&h)
-	if _, alive := (proc.System{}).Get(h.PID); err != nil || !alive {
-		now := clock.System{}.Now()
-		return Holder{Purpose: ForRead, Started: now, Deadline: now.Add(time.Second)}, true
-	}
-	return h, true
-}
-
-// Reserve writes a file for the purpose.
-func (d Dir) Reserve(h Holder) error { return Save(d, "reserved."+string(h.Purpose), h) }
-
-// Release removes it.
-func (d Dir) Release(p Purpose) error { return os.RemoveAll(d.path("reserved." + string(p))) }
-
-// Reserved reads it. A pause ends by itself at its deadline; a reset that passes its own is still in the driver.
-func (d Dir) Reserved() (Holder, bool) {
-	if h, ok := Load[Holder](d, "reserved."+string(ForPause)); ok && (clock.System{}).Now() < h.Deadline {
-		return h, true
-	}
-	return Load[Holder](d, "reserved."+string(ForReset))
 }
 
 // Load reads a file of the folder, and returns false if it is missing or damaged.

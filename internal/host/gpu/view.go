@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
-// The waits between looks at a lock that another process holds.
+// The waits between looks at GPUs that another process has locked or reserved.
 const (
 	firstPoll = 50 * time.Millisecond
 	lastPoll  = time.Second
@@ -54,6 +54,8 @@ type Read struct {
 	Library string
 }
 
+func (s Snapshot) freshFor(r Read) bool { return s.Started >= r.NotBefore && s.Started > 0 }
+
 // Access is the way to the driver that all processes on the node share.
 type Access interface {
 	// Latest returns the most recent snapshot, which is zero if there is none.
@@ -62,6 +64,8 @@ type Access interface {
 	Refresh(ctx context.Context, r Read) error
 	// User returns the process that is in the driver on our behalf.
 	User() (Holder, bool)
+	// AwaitFree returns when that process is done, or ctx ends.
+	AwaitFree(ctx context.Context)
 	// Reserve keeps new users out until Release, even if this process dies. It does not wait for the present one.
 	Reserve(h Holder) error
 	Release(p Purpose) error
@@ -104,7 +108,7 @@ func NewView(access Access, c clock.Clock, safe func() bool) *View {
 // If it returns false a read is under way, and Run will wake the plugin.
 func (v *View) Get(r Read) (Snapshot, bool) {
 	latest := v.access.Latest()
-	if latest.Started >= r.NotBefore && latest.Started > 0 {
+	if latest.freshFor(r) {
 		return latest, true
 	}
 	if stuck, overdue := v.overdue(latest); overdue {
@@ -113,7 +117,7 @@ func (v *View) Get(r Read) (Snapshot, bool) {
 	v.mu.Lock()
 	failure := v.failure
 	v.mu.Unlock()
-	if failure.Started >= r.NotBefore && failure.Started > 0 {
+	if failure.freshFor(r) {
 		return failure, true
 	}
 	select {
@@ -177,10 +181,29 @@ func (v *View) fetch(ctx context.Context, r Read, wake func()) error {
 		if err := v.refresh(ctx, r, wake); !errors.Is(err, ErrBusy) {
 			return err
 		}
-		if _, overdue := v.overdue(Snapshot{}); overdue || !clock.Sleep(ctx, v.clock, wait) {
+		if _, overdue := v.overdue(Snapshot{}); overdue {
+			return nil
+		}
+		if _, busy := v.access.User(); busy {
+			v.awaitFree(ctx)
+		} else {
+			clock.Sleep(ctx, v.clock, wait) // nothing tells of the end of a reservation
+		}
+		if ctx.Err() != nil || v.access.Latest().freshFor(r) {
 			return nil
 		}
 	}
+}
+
+// awaitFree gives up after a while, since the user may be stuck or may renew its deadline.
+func (v *View) awaitFree(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		clock.Sleep(ctx, v.clock, lastPoll)
+		cancel()
+	}()
+	v.access.AwaitFree(ctx)
 }
 
 // refresh also wakes the plugin when the reader passes its deadline, since the reader may never end.

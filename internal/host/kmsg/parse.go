@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
@@ -39,17 +40,21 @@ type Event struct {
 	At     check.Uptime
 }
 
-// patterns are anchored, so that a line which merely quotes a file or process name cannot pass for the driver's.
-var patterns = []struct {
-	kind    Kind
-	pattern *regexp.Regexp
-}{
-	{Xid, regexp.MustCompile(`^NVRM: +Xid +\((?:PCI:)?(?P<address>[[:xdigit:]:.]+)[^)]*\): *(?P<number>\d{1,6}),? *` +
-		`(?:pid=[^,]*, *)?(?:name=.{0,15}?, +)?(?P<detail>.*)`)},
-	{SXid, regexp.MustCompile(`^nvidia-nvswitch\d*: +SXid +\((?:PCI:)?(?P<address>[[:xdigit:]:.]+)\): *(?P<number>\d{1,6}),? *(?P<detail>.*)`)},
-	{OffBus, regexp.MustCompile(`^NVRM: +(?:The NVIDIA GPU|GPU(?: at)?) +(?:PCI:)?(?P<address>[[:xdigit:]:.]+[[:xdigit:]]).*fallen off the bus`)},
-	{ModuleLoaded, regexp.MustCompile(`^NVRM: +loading NVIDIA UNIX`)},
+type pattern struct {
+	kind Kind
+	form *regexp.Regexp
 }
+
+// patterns are anchored, so that a line which merely quotes a file or process name cannot pass for the driver's.
+var patterns = sync.OnceValue(func() []pattern {
+	return []pattern{
+		{Xid, regexp.MustCompile(`^NVRM: +Xid +\((?:PCI:)?(?P<address>[[:xdigit:]:.]+)[^)]*\): *(?P<number>\d{1,6}),? *` +
+			`(?:pid=[^,]*, *)?(?:name=.{0,15}?, +)?(?P<detail>.*)`)},
+		{SXid, regexp.MustCompile(`^nvidia-nvswitch\d*: +SXid +\((?:PCI:)?(?P<address>[[:xdigit:]:.]+)\): *(?P<number>\d{1,6}),? *(?P<detail>.*)`)},
+		{OffBus, regexp.MustCompile(`^NVRM: +(?:The NVIDIA GPU|GPU(?: at)?) +(?:PCI:)?(?P<address>[[:xdigit:]:.]+[[:xdigit:]]).*fallen off the bus`)},
+		{ModuleLoaded, regexp.MustCompile(`^NVRM: +loading NVIDIA UNIX`)},
+	}
+})
 
 // maxFragments is how many records one message may run over.
 const maxFragments = 4
@@ -99,13 +104,13 @@ func (p *parser) match(line string) (Event, bool) {
 }
 
 func match(line string) (Event, bool) {
-	for _, p := range patterns {
-		parts := p.pattern.FindStringSubmatch(line)
+	for _, p := range patterns() {
+		parts := p.form.FindStringSubmatch(line)
 		if parts == nil {
 			continue
 		}
 		part := func(name string) string {
-			if i := p.pattern.SubexpIndex(name); i >= 0 {
+			if i := p.form.SubexpIndex(name); i >= 0 {
 				return parts[i]
 			}
 			return ""

@@ -2,8 +2,6 @@
 package platform
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -13,69 +11,11 @@ import (
 )
 
 const (
-	pciDevices    = "sys/bus/pci/devices"
-	module        = "sys/module/nvidia"
-	procVersion   = "proc/driver/nvidia/version"
-	procSwitches  = "proc/driver/nvidia-nvswitch/devices"
-	operatorRoot  = "run/nvidia/driver"
-	nvidiaVendor  = "0x10de"
-	classDisplay  = "0x03"
-	classNVSwitch = "0x0680"
+	module       = "sys/module/nvidia"
+	procVersion  = "proc/driver/nvidia/version"
+	procSwitches = "proc/driver/nvidia-nvswitch/devices"
+	operatorRoot = "run/nvidia/driver"
 )
-
-// Bus is what is on PCI. Addresses are sorted, and in the kernel's form: 0000:1b:00.0.
-type Bus struct {
-	GPUs, Switches []string
-	// PassedThrough are GPUs and switches that belong to a virtual machine.
-	PassedThrough []string
-}
-
-// ScanBus lists NVIDIA's devices. It reads only what the kernel has cached, so a dead device cannot stall it.
-func ScanBus(files fs.FS) (Bus, error) {
-	entries, err := fs.ReadDir(files, pciDevices)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Bus{}, fmt.Errorf("cannot list PCI devices: %w", err)
-	}
-	var bus Bus
-	for _, entry := range entries {
-		address, dir := entry.Name(), path.Join(pciDevices, entry.Name())
-		if read(files, dir+"/vendor") != nvidiaVendor || exists(files, dir+"/physfn") {
-			continue
-		}
-		class, uevent := read(files, dir+"/class"), read(files, dir+"/uevent")
-		isGPU, isSwitch := strings.HasPrefix(class, classDisplay), strings.HasPrefix(class, classNVSwitch)
-		switch {
-		case !isGPU && !isSwitch:
-		case strings.Contains(uevent, "vfio") || strings.Contains(uevent, "DRIVER=pci-stub"):
-			bus.PassedThrough = append(bus.PassedThrough, address)
-		case isGPU:
-			bus.GPUs = append(bus.GPUs, address)
-		default:
-			bus.Switches = append(bus.Switches, address)
-		}
-	}
-	return bus, nil
-}
-
-// Bridges finds the adapters through which a B200 or B300 board manages its switches, which are not on PCI.
-// Reading an adapter's VPD is slow, so it remembers each answer.
-type Bridges map[string]bool
-
-// Present reports whether there is such an adapter.
-func (b Bridges) Present(files fs.FS) bool {
-	adapters, _ := fs.Glob(files, "sys/class/infiniband/*")
-	for _, adapter := range adapters {
-		if _, known := b[adapter]; !known {
-			if vpd, err := fs.ReadFile(files, adapter+"/device/vpd"); err == nil {
-				b[adapter] = bytes.Contains(vpd, []byte("SW_MNG"))
-			}
-		}
-		if b[adapter] {
-			return true
-		}
-	}
-	return false
-}
 
 // Driver is the state of the kernel module.
 type Driver struct {

@@ -2,6 +2,9 @@ package platform_test
 
 import (
 	"fmt"
+	"io/fs"
+	"maps"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -9,18 +12,41 @@ import (
 )
 
 func TestOnlyTheHostsOwnDevicesCount(t *testing.T) {
-	files := fstest.MapFS{"sys/bus/pci/devices/vf/physfn": {}}
-	for name, device := range map[string][3]string{
-		"gpu": {"0x10de", "0x030200", "DRIVER=nvidia"}, "guest": {"0x10de", "0x030200", "DRIVER=vfio-pci"}, "vf": {"0x10de", "0x030200"},
-		"switch": {"0x10de", "0x068000"}, "audio": {"0x10de", "0x040300"}, "grace": {"0x10de", "0x060400"}, "bmc": {"0x1a03", "0x030000"},
-	} {
-		for i, file := range []string{"vendor", "class", "uevent"} {
-			files["sys/bus/pci/devices/"+name+"/"+file] = &fstest.MapFile{Data: []byte(device[i] + "\n")}
+	const devices = "sys/bus/pci/devices/"
+	files := fstest.MapFS{devices + "vf/physfn": {}}
+	plug := func(name, vendor, class string) {
+		files[devices+name+"/vendor"], files[devices+name+"/class"] = &fstest.MapFile{Data: []byte(vendor)}, &fstest.MapFile{Data: []byte(class)}
+	}
+	bind := func(name, driver string) {
+		files[devices+name+"/driver"] = &fstest.MapFile{Data: []byte("../../../bus/pci/drivers/" + driver), Mode: fs.ModeSymlink}
+	}
+	var scanner platform.Scanner
+	finds := func(want string) {
+		t.Helper()
+		if bus, err := scanner.Scan(files); err != nil || fmt.Sprint(bus) != want {
+			t.Errorf("got %v, %v, want %s", bus, err, want)
 		}
 	}
-	if bus, err := platform.ScanBus(files); err != nil || fmt.Sprint(bus) != "{[gpu] [switch] [guest]}" {
-		t.Error(bus, err)
+	for name, class := range map[string]string{
+		"gpu": "0x030200", "guest": "0x030200", "vf": "0x030200", "switch": "0x068000", "audio": "0x040300", "grace": "0x060400",
+	} {
+		plug(name, "0x10de\n", class+"\n")
 	}
+	plug("bmc", "0x1a03\n", "0x030000\n")
+	bind("gpu", "nvidia")
+	bind("guest", "vfio-pci")
+	finds("{[gpu] [switch] [guest]}")
+
+	bind("guest", "nvidia")
+	bind("switch", "pci-stub")
+	finds("{[gpu guest] [] [switch]}")
+
+	// One device goes as another comes, whose files are not ready at first.
+	maps.DeleteFunc(files, func(name string, _ *fstest.MapFile) bool { return strings.HasPrefix(name, devices+"gpu/") })
+	plug("new", "0x10de\n", "")
+	finds("{[guest] [] [switch]}")
+	plug("new", "0x10de\n", "0x030200\n")
+	finds("{[guest new] [] [switch]}")
 }
 
 func FuzzAddress(f *testing.F) {

@@ -1,8 +1,10 @@
 package unit
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -12,17 +14,19 @@ import (
 	sd "github.com/coreos/go-systemd/v22/dbus"
 	"github.com/godbus/dbus/v5"
 
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
 const (
-	busName        = "org.freedesktop.systemd1"
-	managerPath    = "/org/freedesktop/systemd1"
-	managerIface   = busName + ".Manager"
-	unitIface      = busName + ".Unit"
-	serviceIface   = busName + ".Service"
-	propertyIface  = "org.freedesktop.DBus.Properties"
-	connectTimeout = 5 * time.Second
+	busName         = "org.freedesktop.systemd1"
+	managerPath     = "/org/freedesktop/systemd1"
+	managerIface    = busName + ".Manager"
+	unitIface       = busName + ".Unit"
+	serviceIface    = busName + ".Service"
+	propertyIface   = "org.freedesktop.DBus.Properties"
+	changedProperty = "StateChangeTimestampMonotonic"
+	connectTimeout  = 5 * time.Second
 )
 
 // Systemd is the Manager on the system bus. It connects when first used, and again after the bus was lost.
@@ -59,7 +63,17 @@ func unitPath(name string) dbus.ObjectPath {
 	return dbus.ObjectPath(managerPath + "/unit/" + sd.PathBusEscape(name))
 }
 
-type properties map[string]dbus.Variant
+type properties = map[string]dbus.Variant
+
+// propertiesIn finds them in the body of a reply or a signal. dbus.Store would copy each one by reflection.
+func propertiesIn(body []any) (properties, bool) {
+	for _, part := range body {
+		if p, ok := part.(properties); ok {
+			return p, true
+		}
+	}
+	return nil, false
+}
 
 // property returns the zero value for a property that this systemd does not have.
 func property[T any](p properties, name string) T {
@@ -95,8 +109,10 @@ func (s *Systemd) Get(ctx context.Context, name string) (State, error) {
 	for _, key := range serviceProperties {
 		calls[key] = object.GoWithContext(ctx, propertyIface+".Get", 0, nil, serviceIface, key)
 	}
-	p := properties{}
-	err = (<-all.Done).Store(&p)
+	p, ok := propertiesIn((<-all.Done).Body)
+	if !ok {
+		err = cmp.Or(all.Err, errors.New("its answer has no properties"))
+	}
 	for key, call := range calls {
 		var value dbus.Variant
 		if err == nil {
@@ -127,6 +143,7 @@ func stateOf(name string, p properties) State {
 		Started:     clock.FromMonotonic(property[uint64](p, "InactiveExitTimestampMonotonic")),
 		Up:          clock.FromMonotonic(property[uint64](p, "ActiveEnterTimestampMonotonic")),
 		Down:        clock.FromMonotonic(property[uint64](p, "ActiveExitTimestampMonotonic")),
+		Changed:     clock.FromMonotonic(property[uint64](p, changedProperty)),
 		Dependents: slices.Concat(property[[]string](p, "RequiredBy"), property[[]string](p, "RequisiteOf"),
 			property[[]string](p, "BoundBy"), property[[]string](p, "ConsistsOf"), property[[]string](p, "PropagatesStopTo")),
 	}
@@ -139,16 +156,26 @@ func stateOf(name string, p properties) State {
 	return state
 }
 
+// Changed reads when a unit's state last changed.
+func (s *Systemd) Changed(ctx context.Context, name string) (check.Uptime, error) {
+	micros, err := ask[uint64](ctx, s, name, unitPath(name), unitIface, changedProperty)
+	return clock.FromMonotonic(micros), err
+}
+
 // ShuttingDown reports whether the node is on its way to a halt or reboot.
 func (s *Systemd) ShuttingDown(ctx context.Context) (bool, error) {
+	state, err := ask[string](ctx, s, "the state of the system", managerPath, managerIface, "SystemState")
+	return state == "stopping", err
+}
+
+// ask reads one property.
+func ask[T any](ctx context.Context, s *Systemd, about string, path dbus.ObjectPath, iface, name string) (value T, err error) {
 	conn, err := s.connect()
 	if err != nil {
-		return false, err
+		return value, err
 	}
-	var state string
-	err = conn.Object(busName, managerPath).CallWithContext(ctx, propertyIface+".Get", 0, managerIface, "SystemState").Store(&state)
-	if err != nil {
-		return false, fmt.Errorf("cannot ask systemd for the state of the system: %w", err)
+	if err := conn.Object(busName, path).CallWithContext(ctx, propertyIface+".Get", 0, iface, name).Store(&value); err != nil {
+		return value, fmt.Errorf("cannot ask systemd about %s: %w", about, err)
 	}
-	return state == "stopping", nil
+	return value, nil
 }

@@ -13,6 +13,8 @@ import (
 // Manager is systemd.
 type Manager interface {
 	Get(ctx context.Context, name string) (State, error)
+	// Changed reads only State.Changed.
+	Changed(ctx context.Context, name string) (check.Uptime, error)
 	ShuttingDown(ctx context.Context) (bool, error)
 	// Watch calls changed whenever one of the units may have changed, until ctx ends. Run is the unit's
 	// InvocationID if the signal carried one; both are empty if anything may have changed.
@@ -69,6 +71,8 @@ type State struct {
 	StartTimeout time.Duration
 	// Started, Up and Down are when the unit last left inactive, became active, and stopped being so.
 	Started, Up, Down check.Uptime
+	// Changed is when Active or Sub last changed.
+	Changed check.Uptime
 	// Dependents are the units that systemd stops along with this one.
 	Dependents []string
 }

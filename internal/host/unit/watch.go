@@ -64,10 +64,8 @@ func watch(ctx context.Context, conn *dbus.Conn, names []string, changed func(na
 			if !open {
 				return true
 			}
-			var iface string
-			var p properties
-			var invalidated []string
-			if name, ours := units[signal.Path]; ours && dbus.Store(signal.Body, &iface, &p, &invalidated) == nil {
+			if name, ours := units[signal.Path]; ours {
+				p, _ := propertiesIn(signal.Body)
 				changed(name, hex.EncodeToString(property[[]byte](p, "InvocationID")))
 			} else if settled(signal) {
 				subscribe(ctx, conn) // systemd may be a new process, or new on this bus

@@ -12,10 +12,6 @@ import (
 // linkAsleep is the value of the link state field for a link that saves power.
 const linkAsleep = 2
 
-var counters = []gpu.Counter{
-	gpu.Replays, gpu.Recoveries, gpu.CRCErrors, gpu.ReceiveErrors, gpu.IntegrityErrors, gpu.RecoveryEvents, gpu.EffectiveErrors,
-}
-
 // field is a field id and its scope, which is the link for a link's fields.
 type field struct{ id, scope int }
 
@@ -55,7 +51,7 @@ func (d *device) readLinks() {
 func (d *device) readLink(index int, active bool) gpu.Link {
 	state := field{nvml.FI_DEV_NVLINK_GET_STATE, index}
 	wanted := []field{state}
-	for _, counter := range counters {
+	for _, counter := range gpu.Counters {
 		wanted = append(wanted, field{int(counter), index})
 	}
 	values := d.fields(wanted...)
@@ -63,7 +59,7 @@ func (d *device) readLink(index int, active bool) gpu.Link {
 	if !link.Up {
 		return link
 	}
-	for _, counter := range counters {
+	for _, counter := range gpu.Counters {
 		if value, ok := values[field{int(counter), index}]; ok {
 			link.Errors[counter] = value
 		}

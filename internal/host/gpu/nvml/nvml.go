@@ -34,7 +34,7 @@ func (r reader) has(symbol string) bool {
 func Read(ctx context.Context, library string) (gpu.Snapshot, error) {
 	// Starting NVML would load the module, and an upgrade may have unloaded it since the plugin looked.
 	if root := os.DirFS("/"); !platform.ReadDriver(root).Loaded {
-		if bus, _ := platform.ScanBus(root); len(bus.GPUs) > 0 {
+		if bus, _ := new(platform.Scanner).Scan(root); len(bus.GPUs) > 0 {
 			return gpu.Snapshot{Init: gpu.NoDriver}, nil
 		}
 	}

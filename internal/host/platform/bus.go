@@ -1,0 +1,96 @@
+package platform
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	pciDevices    = "sys/bus/pci/devices"
+	nvidiaVendor  = "0x10de"
+	classDisplay  = "0x03"
+	classNVSwitch = "0x0680"
+)
+
+// Bus is what is on PCI. Addresses are sorted, and in the kernel's form: 0000:1b:00.0.
+type Bus struct {
+	GPUs, Switches []string
+	// PassedThrough are GPUs and switches that belong to a virtual machine.
+	PassedThrough []string
+}
+
+// Scanner lists NVIDIA's devices. A node has hundreds of others, so it asks each what it is only when the
+// set of addresses has changed. It reads only what the kernel has cached, so a dead device cannot stall it.
+type Scanner struct {
+	addresses      []string
+	gpus, switches []string
+}
+
+// Scan looks afresh at which devices are there, and at who drives NVIDIA's.
+func (s *Scanner) Scan(files fs.FS) (Bus, error) {
+	entries, err := fs.ReadDir(files, pciDevices)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Bus{}, fmt.Errorf("cannot list PCI devices: %w", err)
+	}
+	if !slices.EqualFunc(entries, s.addresses, func(e fs.DirEntry, address string) bool { return e.Name() == address }) {
+		s.identify(files, entries)
+	}
+	var bus Bus
+	passedThrough := func(address string) bool {
+		driver, _ := fs.ReadLink(files, pciDevices+"/"+address+"/driver")
+		if name := path.Base(driver); !strings.Contains(name, "vfio") && name != "pci-stub" {
+			return false
+		}
+		bus.PassedThrough = append(bus.PassedThrough, address)
+		return true
+	}
+	bus.GPUs = slices.DeleteFunc(slices.Clone(s.gpus), passedThrough)
+	bus.Switches = slices.DeleteFunc(slices.Clone(s.switches), passedThrough)
+	slices.Sort(bus.PassedThrough)
+	return bus, nil
+}
+
+// identify leaves out of s.addresses a device that could not be read, so that the next scan tries again.
+func (s *Scanner) identify(files fs.FS, entries []fs.DirEntry) {
+	*s = Scanner{}
+	for _, entry := range entries {
+		address, dir := entry.Name(), path.Join(pciDevices, entry.Name())
+		kind := read(files, dir+"/vendor")
+		if kind == nvidiaVendor && !exists(files, dir+"/physfn") {
+			switch kind = read(files, dir+"/class"); {
+			case strings.HasPrefix(kind, classDisplay):
+				s.gpus = append(s.gpus, address)
+			case strings.HasPrefix(kind, classNVSwitch):
+				s.switches = append(s.switches, address)
+			}
+		}
+		if kind != "" {
+			s.addresses = append(s.addresses, address)
+		}
+	}
+}
+
+// Bridges finds the adapters through which a B200 or B300 board manages its switches, which are not on PCI.
+// Reading an adapter's VPD is slow, so it remembers each answer.
+type Bridges map[string]bool
+
+// Present reports whether there is such an adapter.
+func (b Bridges) Present(files fs.FS) bool {
+	adapters, _ := fs.Glob(files, "sys/class/infiniband/*")
+	for _, adapter := range adapters {
+		if _, known := b[adapter]; !known {
+			if vpd, err := fs.ReadFile(files, adapter+"/device/vpd"); err == nil {
+				b[adapter] = bytes.Contains(vpd, []byte("SW_MNG"))
+			}
+		}
+		if b[adapter] {
+			return true
+		}
+	}
+	return false
+}
