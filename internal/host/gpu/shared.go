@@ -87,7 +87,16 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	default:
 		s = Snapshot{Started: lock.holder.Started, Failure: text.Line(fmt.Sprintf("the NVML reader failed: %v %s", err, stderr.Bytes()))}
 	}
-	return Save(d.Dir, snapshotFile, s)
+	return d.share(s)
+}
+
+// share saves a snapshot for the other processes, and spares this one the decoding.
+func (d *Shared) share(s Snapshot) error {
+	content, _ := json.Marshal(s)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.content, d.latest = content, s
+	return d.replace(snapshotFile, content)
 }
 
 // AwaitFree waits in the kernel. That cannot be called off, so all callers share one wait.
@@ -125,10 +134,14 @@ func Load[T any](d Dir, name string) (T, bool) {
 // Save replaces a file of the folder. Each file has one writer at a time, so a kill leaves at most one stray.
 func Save[T any](d Dir, name string, value T) error {
 	content, err := json.Marshal(value)
-	if err == nil {
-		err = os.WriteFile(d.path(name+".new"), content, 0o644)
-	}
 	if err != nil {
+		return err
+	}
+	return d.replace(name, content)
+}
+
+func (d Dir) replace(name string, content []byte) error {
+	if err := os.WriteFile(d.path(name+".new"), content, 0o644); err != nil {
 		return err
 	}
 	return os.Rename(d.path(name+".new"), d.path(name))
