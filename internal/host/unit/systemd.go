@@ -85,7 +85,7 @@ func property[T any](p properties, name string) T {
 }
 
 // serviceProperties are asked for singly, since a service has hundreds.
-var serviceProperties = []string{"Result", "MainPID", "ExecMainStatus", "Restart", "TimeoutStartUSec", "ExecStart"}
+var serviceProperties = []string{"Result", "MainPID", "ExecMainStatus", "ExecMainExitTimestampMonotonic", "Restart", "TimeoutStartUSec", "ExecStart"}
 
 // execCommand is one entry of ExecStart.
 type execCommand struct {
@@ -144,6 +144,7 @@ func stateOf(name string, p properties) State {
 		Up:          clock.FromMonotonic(property[uint64](p, "ActiveEnterTimestampMonotonic")),
 		Down:        clock.FromMonotonic(property[uint64](p, "ActiveExitTimestampMonotonic")),
 		Changed:     clock.FromMonotonic(property[uint64](p, changedProperty)),
+		Exited:      clock.FromMonotonic(property[uint64](p, "ExecMainExitTimestampMonotonic")),
 		Dependents: slices.Concat(property[[]string](p, "RequiredBy"), property[[]string](p, "RequisiteOf"),
 			property[[]string](p, "BoundBy"), property[[]string](p, "ConsistsOf"), property[[]string](p, "PropagatesStopTo")),
 	}

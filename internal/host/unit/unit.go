@@ -71,8 +71,8 @@ type State struct {
 	StartTimeout time.Duration
 	// Started, Up and Down are when the unit last left inactive, became active, and stopped being so.
 	Started, Up, Down check.Uptime
-	// Changed is when Active or Sub last changed.
-	Changed check.Uptime
+	// Changed is when Active or Sub last changed, and Exited when the main process ended.
+	Changed, Exited check.Uptime
 	// Dependents are the units that systemd stops along with this one.
 	Dependents []string
 }
@@ -101,8 +101,8 @@ func (s State) Phase() Phase {
 		return Restarting
 	case s.Active == Activating, s.JobQueued && s.IsDown():
 		return Starting
-	case s.Active == Failed && s.Result == "timeout" && s.Up >= s.Started && s.Up > 0:
-		return Stopped // it had come up, so what timed out was a stop
+	case (s.Active == Failed || dying) && s.stopWentBadly():
+		return Stopped
 	case s.Active == Failed, dying && !s.JobQueued:
 		return Crashed
 	case s.Active == Inactive && s.Started == 0 && strings.HasPrefix(s.FileState, "enabled"):
@@ -111,6 +111,13 @@ func (s State) Phase() Phase {
 		return Stopped
 	}
 	return Running
+}
+
+// stopWentBadly tells a failure in the course of a stop from a crash, in which the process ends first and
+// systemd learns of it afterwards.
+func (s State) stopWentBadly() bool {
+	cameUp := s.Up > 0 && s.Up >= s.Started
+	return cameUp && (s.Result == "timeout" || ((s.Result == "exit-code" || s.Killed()) && s.Down >= s.Up && s.Exited > s.Down))
 }
 
 // IsDown reports whether the unit has no process and is not on its way up.
