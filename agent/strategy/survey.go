@@ -127,11 +127,8 @@ func (s survey) guards(env Env, c recovery.Case) Plan {
 	plan.answer(GuardMultiNode, refuseIf(s.any(func(g gpu.GPU) bool { return g.Fabric.Cluster != "" }), unread,
 		"the GPUs are part of an NVLink domain that spans other nodes"))
 
-	user, busy := env.GPUs.User()
-	var locked error
-	if busy && (user.Purpose != gpu.ForRead || env.Clock.Now() >= user.Deadline) {
-		locked = fmt.Errorf("the GPUs are locked by %s", user)
-	} else if s.resetRuns {
+	locked := gpu.Obstacle(env.GPUs, env.Clock)
+	if s.resetRuns {
 		locked = errors.New(ResetUnit + " is still running")
 	}
 	plan.answer(GuardLock, locked)
