@@ -8,10 +8,10 @@ TEXTFILE=/var/lib/prometheus/node-exporter/fabricwarden.prom
 explain_failure() {
 	[ "$BASH_SUBSHELL" = 0 ] || return 0
 	local line=${BASH_LINENO[-2]}
-	echo "FAILED at line $line: $(sed -n "${line}p" /root/case.sh)"
 	fabricwarden status || true
 	entries -o short-monotonic | tail -n 25
 	cat /run/board/actions
+	echo "FAILED at line $line: $(sed -n "${line}p" /root/case.sh)"
 }
 
 # eventually COMMAND waits until the command succeeds.
