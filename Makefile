@@ -42,11 +42,11 @@ deb:
 
 GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 75m -v
 
-# CASE is a regular expression, such as CASE=slurm.
+# CASE is a regular expression, such as CASE=slurm, or else CASE=Kills.
 e2e: deb
-	$(GUEST) -run '^(TestGuest|TestPackage)$$/$(CASE)'
+	$(GUEST) -run '$(if $(CASE),^(TestGuest|TestPackage)$$/$(CASE)|^Test$(CASE)$$,^(TestGuest|TestKills|TestPackage)$$)'
 
-# PARTS picks some of latency, memory, idle and status.
+# PARTS picks some of idle, status, latency, signal, soak and cores.
 bench: deb
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./internal/demo -run '^$$' -bench Minute -benchtime 5x

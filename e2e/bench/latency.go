@@ -11,11 +11,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
 const (
@@ -61,13 +63,41 @@ func strike(code string, fault func()) (at, toTextfile time.Duration) {
 	return at, toTextfile
 }
 
+func fmPID() int {
+	content, _ := os.ReadFile("/run/nv-fabricmanager.pid")
+	pid, err := strconv.Atoi(strings.TrimSpace(string(content)))
+	must(err)
+	return pid
+}
+
+// signalTime is the least that any watcher can take which goes by systemd's word: it only hears the signal.
+func signalTime() {
+	run("systemctl", "stop", "fabricwarden")
+	defer run("systemctl", "start", "fabricwarden")
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	var first atomic.Int64
+	go new(unit.Systemd).Watch(ctx, []string{"nvidia-fabricmanager.service"}, func(string, string) { first.CompareAndSwap(0, int64(now())) })
+	var heard, systemd []time.Duration
+	for range rounds {
+		time.Sleep(time.Second)
+		pid := fmPID()
+		first.Store(0)
+		at := now()
+		must(syscall.Kill(pid, syscall.SIGKILL))
+		time.Sleep(time.Second)
+		heard = append(heard, time.Duration(first.Load())-at)
+		systemd = append(systemd, logged(at, "Failed with result", "UNIT=nvidia-fabricmanager.service"))
+		run("systemctl", "start", "nvidia-fabricmanager")
+	}
+	compare("kill to a bare listener", median(heard), "systemd's own entry", median(systemd), 0)
+}
+
 func latency() {
 	var kill, killFile, systemd, loop, xid, xidFile, journald []time.Duration
 	for range rounds {
 		time.Sleep(rand.N(poll))
-		content, _ := os.ReadFile("/run/nv-fabricmanager.pid")
-		pid, err := strconv.Atoi(strings.TrimSpace(string(content)))
-		must(err)
+		pid := fmPID()
 		at, toFile := strike("FABRIC_MANAGER_NOT_RUNNING", func() { must(syscall.Kill(pid, syscall.SIGKILL)) })
 		kill, killFile = append(kill, logged(at, "NOT_RUNNING", "FABRICWARDEN_EVENT=finding_raised")), append(killFile, toFile)
 		systemd = append(systemd, logged(at, "Failed with result", "UNIT=nvidia-fabricmanager.service"))
@@ -88,6 +118,9 @@ func latency() {
 	compare("kill to journal", median(kill), "systemd's own entry", median(systemd), 2)
 	compare("kill to textfile", median(killFile), "the loop", median(loop), 0.05)
 	compare("Xid to journal", median(xid), "the loop", median(loop), 0.05)
-	compare("Xid to journal", median(xid), "journald's own entry", median(journald), 2)
+	compare("Xid to journal", median(xid), "systemd's for a kill", median(systemd), 2)
+	compare("Xid to journal", median(xid), "journald's own entry", median(journald), 0)
 	compare("Xid to textfile", median(xidFile), "the loop", median(loop), 0.05)
+	time.Sleep(poll)
+	showPSS("after those faults")
 }

@@ -1,7 +1,7 @@
 //go:build e2e
 
 // Command bench runs in the guest. It measures the agent, with its default timers, beside a baseline:
-// a shell loop that calls `systemctl is-active` every 10 s. Its arguments pick parts; none means all.
+// a shell loop that calls `systemctl is-active` every 10 s. Its arguments pick the parts.
 package main
 
 import (
@@ -26,8 +26,8 @@ func main() {
 	for _, part := range []struct {
 		name string
 		run  func()
-	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"memory", memory}} {
-		if len(os.Args) == 1 || slices.Contains(os.Args, part.name) {
+	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"signal", signalTime}} {
+		if slices.Contains(os.Args, part.name) {
 			part.run()
 		}
 	}
@@ -67,7 +67,7 @@ func compare(what string, ours time.Duration, against string, theirs time.Durati
 	if goal > 0 {
 		verdict = fmt.Sprintf("goal %.2f: %s", goal, map[bool]string{true: "met", false: "MISSED"}[ratio <= goal])
 	}
-	fmt.Printf("%-22s %9s / %-22s %9s = %6.3f  %s\n", what, ours.Round(100*time.Microsecond), against, theirs.Round(100*time.Microsecond), ratio, verdict)
+	fmt.Printf("%-23s %9s / %-22s %9s = %6.3f  %s\n", what, ours.Round(100*time.Microsecond), against, theirs.Round(100*time.Microsecond), ratio, verdict)
 }
 
 func cgroup(unit, file string) string {
@@ -87,7 +87,7 @@ func idle() {
 	fmt.Printf("files written when idle: %v, and %d journal entries\n",
 		strings.Fields(run("find", "/var/lib/fabricwarden", "/var/lib/prometheus/node-exporter", "-type", "f", "-newer", "/run/idle-began")),
 		strings.Count(run("journalctl", "-q", "-t", "fabricwarden", fmt.Sprint("--since=@", began.Unix())), "\n"))
-	fmt.Printf("PSS when idle: %.1f MiB\n", pss())
+	showPSS("when idle")
 }
 
 func statusTime() {
@@ -120,16 +120,8 @@ func pss() float64 {
 	}
 }
 
-func memory() {
-	const warmUp, goal = 65 * time.Second, 48
-	time.Sleep(warmUp)
-	usual := pss()
-	fmt.Printf("PSS after all of the above: %.1f MiB = %.2f of the goal of %d MiB\n", usual, usual/goal, goal)
-	// The guest cannot have 128 processors. This is the value that Go would take from them.
-	must(os.MkdirAll("/run/systemd/system/fabricwarden.service.d", 0o755))
-	must(os.WriteFile("/run/systemd/system/fabricwarden.service.d/cores.conf", []byte("[Service]\nEnvironment=GOMAXPROCS=128\n"), 0o644))
-	run("systemctl", "daemon-reload")
-	run("systemctl", "restart", "fabricwarden")
-	time.Sleep(warmUp)
-	fmt.Printf("PSS with GOMAXPROCS=128: %.1f MiB = %.2f of that\n", pss(), pss()/usual)
+func showPSS(when string) {
+	const goal, aim = 48, 32
+	mib := pss()
+	fmt.Printf("PSS %s: %.1f MiB = %.2f of the goal of %d MiB, and %.2f of the aim of %d\n", when, mib, mib/goal, goal, mib/aim, aim)
 }

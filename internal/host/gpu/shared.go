@@ -71,7 +71,10 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	var stdout, stderr command.Capped
 	cmd := command.Self(reading, ReaderCommand, "--library="+r.Library, "--timeout="+r.Timeout.String())
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, ReaderPatience
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Cancel = func() error {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		return cmd.Process.Signal(syscall.SIGCONT) // one that is stopped would hear nothing
+	}
 	if err := lock.Start(cmd); err != nil {
 		return fmt.Errorf("cannot start the NVML reader: %w", err)
 	}

@@ -1,0 +1,108 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// The tests in this file only report. No figure can fail one.
+
+// parts returns those of the parts that `make bench` was asked for, and skips the test if there are none.
+func parts(t *testing.T, parts ...string) string {
+	t.Helper()
+	var wanted []string
+	for _, part := range parts {
+		if asked := os.Getenv("FABRICWARDEN_BENCH"); asked == "" || strings.Contains(asked, part) {
+			wanted = append(wanted, part)
+		}
+	}
+	if wanted == nil {
+		t.SkipNow()
+	}
+	return strings.Join(wanted, " ")
+}
+
+func TestBenchGuest(t *testing.T) {
+	wanted := parts(t, "idle", "status", "latency", "signal")
+	g := boot(t)
+	program := filepath.Join(g.dir, "bench")
+	must(t, exec.Command("go", "build", "-tags", "e2e", "-o", program, "./bench"))
+	built, err := os.Open(program)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer built.Close()
+	run := g.ssh(t.Context(), "cat >/root/bench && chmod +x /root/bench && "+
+		"BASH_ENV=/usr/local/lib/e2e/lib.sh bash -c 'fresh_board; start_agent' && /root/bench "+wanted)
+	run.Stdin, run.Stdout, run.Stderr = built, t.Output(), t.Output()
+	if err := run.Run(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// exercise loses or finds the GPUs in each round, and has all five checks look. It returns the number of the
+// latest transition, and the PSS in MiB once the processes have had the rest after which they tidy up.
+func (r *rig) exercise(rounds int) (seq uint64, mib float64) {
+	r.eventually("the agent answers", func() bool {
+		_, err := r.call(control.Status)
+		return err == nil
+	})
+	for round := range rounds {
+		r.set("error", int(gpu.Lost)*(1-round%2))
+		since := time.Now()
+		_, err := r.call(control.Reload)
+		r.check(err)
+		seq = r.seesSince(since).Seq
+	}
+	time.Sleep(5 * time.Second)
+	for _, p := range r.processes("f") {
+		process, _ := procfs.NewProc(p.PID)
+		memory, _ := process.ProcSMapsRollup()
+		mib += float64(memory.Pss) / (1 << 20)
+	}
+	return seq, mib
+}
+
+const warmUp = 200
+
+// TestBenchSoak would take hours in the guest.
+func TestBenchSoak(t *testing.T) {
+	const rounds = 2000
+	parts(t, "soak")
+	if r := newRig(t, `interval = "1h"`); r != nil {
+		r.start()
+		first, before := r.exercise(warmUp)
+		last, after := r.exercise(rounds)
+		t.Logf("PSS after %d more transitions and at least %d looks: %.1f MiB / %.1f MiB before = %.3f", last-first, 5*rounds, after, before, after/before)
+	}
+}
+
+// TestBenchCores has strace answer the system call from which Go and glibc learn how many processors there are.
+// A guest with 128 of them does not boot in useful time.
+func TestBenchCores(t *testing.T) {
+	parts(t, "cores")
+	r := newRig(t, `interval = "1h"`)
+	if r == nil {
+		return
+	}
+	with := func(mask string) float64 {
+		r.start("strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "trace=sched_getaffinity",
+			"-e", "inject=sched_getaffinity:retval=16:poke_exit=@arg3="+mask)
+		defer r.stop()
+		_, mib := r.exercise(warmUp)
+		return mib
+	}
+	two, many := with("03"+strings.Repeat("00", 15)), with(strings.Repeat("ff", 16))
+	t.Logf("PSS with 128 cores visible: %.1f MiB / %.1f MiB with 2 = %.3f", many, two, many/two)
+}
