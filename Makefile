@@ -42,9 +42,9 @@ deb:
 
 GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 75m -v
 
-# CASE is a regular expression, such as CASE=slurm, or else CASE=Kills.
+# CASE is a regular expression, such as CASE=slurm.
 e2e: deb
-	$(GUEST) -run '$(if $(CASE),^(TestGuest|TestPackage)$$/$(CASE)|^Test$(CASE)$$,^(TestGuest|TestKills|TestPackage)$$)'
+	$(GUEST) -run '^(TestGuest|TestProcesses|TestPackage)$$/$(CASE)'
 
 # PARTS picks some of idle, status, latency, signal, soak and cores.
 bench: deb

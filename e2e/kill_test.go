@@ -27,8 +27,10 @@ type killer struct {
 	strikes map[string]int
 }
 
-// TestKills has a GPU lost in every other stretch of rounds. No strike may hide that, report it twice, or invent it.
-func TestKills(t *testing.T) {
+func TestProcesses(t *testing.T) { t.Run("killed-and-stopped", killAndStop) }
+
+// killAndStop has a GPU lost in every other stretch of rounds. No strike may hide that, report it twice, or invent it.
+func killAndStop(t *testing.T) {
 	const stretches, rounds = 4, 8
 	config := "interval = \"1s\"\nnvml_timeout = \"1s\"\n"
 	for _, name := range strings.Fields("fabricmanager persistenced nvswitch transport driver") {

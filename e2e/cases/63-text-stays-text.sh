@@ -7,7 +7,7 @@ cp /bin/sleep "/tmp/$hostile"
 trap 'kill $!' EXIT
 kernel_says $'NVRM: Xid (PCI:0000:61:00): 119, kernel \e[31m\xff"\\'
 eventually prints '(a?[2J? ")?)' json .recovery.blocked
-prints 'kernel ?[31m?"' fabricwarden status
+prints 'kernel \x1b[31m\xff"' fabricwarden status # the kernel escapes these itself
 fm_logs $'[ERROR] All GPUs in the partition need to be reset to recover \e]0;title\a\xff\r'
 eventually prints 'recover ?]0;title??' entries -o export
 
