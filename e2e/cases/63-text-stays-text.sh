@@ -16,7 +16,7 @@ is_plain fabricwarden status
 is_plain fabricwarden history
 is_plain fabricwarden repair --dry-run
 is_plain systemctl show -P StatusText fabricwarden
-is_plain entries -o export
+is_plain entries -o export --output-fields=MESSAGE,FABRICWARDEN_EVIDENCE,FABRICWARDEN_ENTITY
 is_plain cat $TEXTFILE
 eventually prints 'fabricwarden_recovery_blocked{guard="holders"} 1' metrics
 prints 'node_textfile_scrape_error 0' metrics

@@ -1,6 +1,7 @@
 package demo_test
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"runtime"
@@ -17,9 +18,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/sim"
 )
 
-// BenchmarkMinute plays a minute of polls and harmless log lines. Compare the two sizes: the larger has
-// ten times the GPUs and lines, and 113 times the pairs.
+// BenchmarkMinute plays a minute of polls and harmless log lines, and reports its CPU time as a ratio to the
+// first size's. The second has ten times the GPUs and lines, and 113 times the pairs.
 func BenchmarkMinute(b *testing.B) {
+	var first float64
 	for _, size := range []struct {
 		board string
 		lines int
@@ -43,7 +45,9 @@ func BenchmarkMinute(b *testing.B) {
 				}
 				play("wait 1m")
 			}
-			b.ReportMetric(float64(cpuTime()-before)/float64(b.N), "cpu-ns/op")
+			cpu := float64(cpuTime()-before) / float64(b.N)
+			first = cmp.Or(first, cpu)
+			b.ReportMetric(cpu/first, "cpu-ratio")
 		})
 	}
 }
