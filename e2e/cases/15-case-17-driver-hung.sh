@@ -5,8 +5,10 @@ board set hang 1
 eventually node_is unhealthy DRIVER_HUNG
 count_is 1 FABRICWARDEN_TO=unknown
 after_polls 2
-same "$(pgrep -c fw-reader)" 1
+# Unlike a real one, the stand-in's reader dies of its SIGKILL, so for a moment there can be none.
+[ "$(pgrep -c fw-reader)" -le 1 ]
 kill_fm
 PATIENCE=10 eventually node_is unhealthy DRIVER_HUNG FABRIC_MANAGER_NOT_RUNNING
-prints 'is stuck in the driver' fabricwarden pause
+pause_names_the_reader() { fabricwarden resume && eventually pgrep fw-reader && prints 'is stuck in the driver' fabricwarden pause; }
+eventually pause_names_the_reader
 timeout 20 systemctl stop fabricwarden
