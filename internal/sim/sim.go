@@ -148,18 +148,6 @@ func (f files) Open(name string) (fs.File, error) {
 	return f.n.files.Open(name)
 }
 
-func (f files) ReadLink(name string) (string, error) {
-	f.n.mu.Lock()
-	defer f.n.mu.Unlock()
-	return f.n.files.ReadLink(name)
-}
-
-func (f files) Lstat(name string) (fs.FileInfo, error) {
-	f.n.mu.Lock()
-	defer f.n.mu.Unlock()
-	return f.n.files.Lstat(name)
-}
-
 // write replaces a file, so that one which is open stays as it was.
 func (n *Node) write(name, content string) {
 	n.files[strings.TrimPrefix(name, "/")] = &fstest.MapFile{Data: []byte(content), ModTime: n.Clock.Wall()}

@@ -143,6 +143,6 @@ func (e *Eye) ReadNow(ctx context.Context, known []check.Device, maxAge time.Dur
 	case !h.Driver.Loaded:
 		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
 	}
-	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, gpu.Read{NotBefore: max(1, now.Add(-maxAge)), Timeout: e.NVMLTimeout, Library: h.Driver.Library})
+	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, gpu.Read{NotBefore: now.Add(-maxAge), Timeout: e.NVMLTimeout, Library: h.Driver.Library})
 	return h.Name(s), h, err
 }

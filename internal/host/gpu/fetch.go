@@ -25,9 +25,9 @@ func Obstacle(access Access, c clock.Clock) error {
 // Fetch waits for a snapshot that describes the GPUs. It gives up on a reader that passes its deadline.
 func Fetch(ctx context.Context, access Access, c clock.Clock, r Read) (Snapshot, error) {
 	for {
-		if s := access.Latest(); s.Started >= r.NotBefore && s.Problem() == "" {
+		if s := access.Latest(); s.freshFor(r) && s.Problem() == "" {
 			return s, nil
-		} else if s.Started >= r.NotBefore {
+		} else if s.freshFor(r) {
 			return s, errors.New(s.Problem())
 		}
 		if err := Obstacle(access, c); err != nil {

@@ -43,7 +43,7 @@ func (g GPU) LinksUp() int {
 }
 
 // MarshalText writes a link as "7 up v6 - 161=0 162=0 163=12": index, state, version, peer and counters.
-// Links are most of a snapshot, and each plugin decodes them at each poll; as JSON objects that took thrice as long.
+// Links are most of a snapshot, and each plugin decodes them at each poll; as JSON objects that takes over twice as long.
 func (l Link) MarshalText() ([]byte, error) {
 	state := " down v"
 	if l.Up {

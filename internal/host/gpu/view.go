@@ -199,10 +199,7 @@ func (v *View) fetch(ctx context.Context, r Read, wake func()) error {
 func (v *View) awaitFree(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		clock.Sleep(ctx, v.clock, lastPoll)
-		cancel()
-	}()
+	go v.after(ctx, lastPoll, cancel)
 	v.access.AwaitFree(ctx)
 }
 
@@ -210,10 +207,13 @@ func (v *View) awaitFree(ctx context.Context) {
 func (v *View) refresh(ctx context.Context, r Read, wake func()) error {
 	reading, done := context.WithCancel(ctx)
 	defer done()
-	go func() {
-		if clock.Sleep(reading, v.clock, r.Timeout+firstPoll) {
-			wake()
-		}
-	}()
+	go v.after(reading, r.Timeout+firstPoll, wake)
 	return v.access.Refresh(ctx, r)
+}
+
+// after calls do once d has passed on the node's clock, unless ctx ends first.
+func (v *View) after(ctx context.Context, d time.Duration, do func()) {
+	if clock.Sleep(ctx, v.clock, d) {
+		do()
+	}
 }
