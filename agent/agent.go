@@ -41,6 +41,10 @@ type Options struct {
 	Reload func() (*config.Config, error)
 	// SaveEvidence and Prove serve a GPU reset; see strategy.Env.
 	SaveEvidence, Prove func(context.Context, Snapshot) error
+	// ProveGPU and SaveReport serve the reset of one GPU and the site's command. Without the first Prove stands in,
+	// and without the second a ticket has no evidence.
+	ProveGPU   func(context.Context, Snapshot, check.Device) error
+	SaveReport func(context.Context, Snapshot) (path string, err error)
 	// OnClear forgets, at `clear`, what is kept outside the agent.
 	OnClear func(check.Code) error
 }
@@ -100,7 +104,7 @@ func (a *Agent) now() health.Moment {
 
 // Run returns after ctx ends, once the plugins have stopped and the state is saved, or their time is up.
 func (a *Agent) Run(ctx context.Context) {
-	if a.recovery.State().Attempt == nil {
+	if s := a.recovery.State(); s.Attempt == nil && !s.ResetHangs() {
 		_ = a.Node.GPUs.Release(gpu.ForReset)
 	}
 	// The outputs and the saver outlive ctx, to deliver the final status.
@@ -164,13 +168,15 @@ func (a *Agent) input(now check.Uptime) recovery.Input {
 		Paused:  len(a.State.Pauses) > 0,
 		Devices: a.health.Devices(),
 
-		Wall:      a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
-		Unrelated: a.unrelated(),
-		Vetoing:   a.State.Vetoing,
-		PolledAt:  map[string]check.Uptime{},
+		Wall:       a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
+		Unrelated:  a.unrelated(),
+		Vetoing:    a.State.Vetoing,
+		PolledAt:   map[string]check.Uptime{},
+		ReportedAt: map[string]check.Uptime{},
 	}
 	for _, p := range a.plugins {
 		in.PolledAt[p.spec.Name] = max(p.polledAt, in.FreshAsOf[p.spec.Name])
+		in.ReportedAt[p.spec.Name] = p.polledAt
 		in.Vetoes, in.Units = append(in.Vetoes, p.latest.Vetoes...), append(in.Units, p.latest.Units...)
 	}
 	if a.wasInGrace != in.InGrace {

@@ -88,6 +88,7 @@ func (a *Agent) configureRecovery() {
 		Window:        r.Window,
 		Backoff:       r.Backoff,
 		VerifyTimeout: r.VerifyTimeout,
+		MaxReboots:    r.MaxReboots,
 		Rejudge:       a.Config.Interval,
 	})
 }
@@ -141,7 +142,7 @@ func (p *plugin) poll() {
 	lastReset := max(a.health.LastReset(), a.recovery.ResetBegan())
 	p.runner.Poll(check.Request{
 		Now: a.Node.Clock.Now(), NotBefore: p.asked, LastReset: lastReset, Devices: a.health.Devices(),
-		Memory: a.State.Memory[p.spec.Name], Learned: a.State.Learned[p.spec.Name],
+		Memory: a.State.Memory[p.spec.Name], Learned: a.State.Learned[p.spec.Name], GPUResets: a.health.GPUResets(),
 	})
 }
 

@@ -190,6 +190,7 @@ func (a *Agent) status(in recovery.Input) status.Status {
 		Seq: a.State.Seq, Totals: a.State.Totals, ReloadFailed: a.problems[reloadProblem] != "",
 	}
 	a.addOwnFindings(&s, in)
+	s.Findings = a.recovery.Advise(s.Findings, in)
 	attempt := a.recovery.State().Attempt
 	onFabric := s.Recovery.Target == check.Node || (attempt != nil && attempt.TouchesFabric())
 	switch {

@@ -2,10 +2,13 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/check"
 )
 
 // maxProgress is how many steps can wait for a slow `repair` command to show them.
@@ -48,7 +51,20 @@ func (a *Agent) act(ctx context.Context, action recovery.Action) {
 
 func (a *Agent) env() strategy.Env {
 	return strategy.Env{
-		Node: a.Node, Config: a.Config.Recovery, Ignored: a.Config.Platform.IgnoreGPUs,
+		Node: a.Node, Config: a.Config.Recovery, Ignored: a.Config.Platform.IgnoreGPUs, StateDir: a.Config.StateDir,
+		Status: func() status.Status { return a.published.Load().Status },
+		ProveGPU: func(ctx context.Context, d check.Device) error {
+			if a.ProveGPU == nil {
+				return a.Prove(ctx, *a.published.Load())
+			}
+			return a.ProveGPU(ctx, *a.published.Load(), d)
+		},
+		SaveReport: func(ctx context.Context) (string, error) {
+			if a.SaveReport == nil {
+				return "", errors.ErrUnsupported
+			}
+			return a.SaveReport(ctx, *a.published.Load())
+		},
 		Prove: func(ctx context.Context) error { return a.Prove(ctx, *a.published.Load()) },
 		SaveEvidence: func(ctx context.Context) {
 			if err := a.SaveEvidence(ctx, *a.published.Load()); err != nil {
@@ -99,8 +115,28 @@ func (a *Agent) answer(outcomes []recovery.Outcome) {
 }
 
 // Repair runs a repair at an operator's request, and shows each step as it begins.
-// If ctx ends the repair goes on.
+// If ctx ends the repair goes on. A dry run that names no strategy also tries every rung of the ladder.
 func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
+	outcome, err := a.request(ctx, r, show)
+	if err != nil || !r.DryRun || r.Strategy != "" {
+		return outcome, err
+	}
+	for _, name := range strategy.Names() {
+		rung := outcome
+		if name != outcome.Strategy {
+			rung, err = a.request(ctx, recovery.Request{Strategy: name, DryRun: true}, show)
+		}
+		if err != nil {
+			return outcome, err
+		}
+		rung.Strategy, rung.Ladder = name, nil
+		allowed := slices.Contains(a.published.Load().Config.Recovery.Allow, name)
+		outcome.Ladder = append(outcome.Ladder, recovery.Rung{Outcome: rung, Allowed: allowed})
+	}
+	return outcome, nil
+}
+
+func (a *Agent) request(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
 	progress, outcome := make(chan string, maxProgress), make(chan recovery.Outcome, 1)
 	err := a.do(func() error {
 		err := a.recovery.Ask(r)

@@ -51,13 +51,22 @@ func (a *Agent) runStep(ctx context.Context, task recovery.Task) {
 			now := a.Node.Clock.Now()
 			if err == nil && task.ResetsDevices {
 				// The kernel rounds time stamps down, so a line of the reset's first microsecond may be newer.
-				before := cmp.Or(resetBegan, a.recovery.ResetBegan()).Add(-time.Microsecond)
-				a.health.Cured(check.CureFabricReset, before, cmp.Or(resetEnded, now), "the GPUs were reset")
-				a.pollAgain()
+				before := cmp.Or(resetBegan, task.Started, task.Since).Add(-time.Microsecond)
+				a.noteReset(task.Device.Entity, before, cmp.Or(resetEnded, now))
 			}
 			a.recovery.Finished(err, now)
 		})
 	}()
+}
+
+// noteReset ends the latches of one GPU, or of all if only is empty.
+func (a *Agent) noteReset(only check.Entity, began, ended check.Uptime) {
+	if only == "" {
+		a.health.Cured(check.CureFabricReset, began, ended, "the GPUs were reset")
+	} else {
+		a.health.GPUWasReset(only, began)
+	}
+	a.pollAgain()
 }
 
 func (a *Agent) latch(task recovery.Task) {

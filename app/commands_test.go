@@ -66,7 +66,7 @@ func TestDocsAreCurrent(t *testing.T) {
 	for name, want := range map[string]string{
 		"../docs/findings.md": render.FindingsPage(cli.BuiltInCodes()),
 		"../docs/xids.md":     render.XidsPage(),
-		"../docs/recovery.md": diagram.ReplaceAllLiteralString(read("../docs/recovery.md"), currentDiagram),
+		"../docs/recovery.md": diagram.ReplaceAllLiteralString(render.WithLadder(read("../docs/recovery.md")), currentDiagram),
 	} {
 		writeFailed := *update && os.WriteFile(name, []byte(want), 0o644) != nil
 		if writeFailed || read(name) != want || !strings.Contains(want, "reset") {

@@ -45,4 +45,9 @@ type Request struct {
 	Devices []Device
 	// Memory and Learned are those of the check's latest report.
 	Memory, Learned []byte
+	// GPUResets holds when the agent last began a reset of one GPU alone that worked.
+	GPUResets map[Entity]Uptime
 }
+
+// LastResetOf is LastReset for one GPU, which may have been reset alone since.
+func (r Request) LastResetOf(gpu Entity) Uptime { return max(r.LastReset, r.GPUResets[gpu]) }

@@ -21,8 +21,8 @@ const (
 // Remedy is what cures a condition.
 type Remedy string
 
-// The remedies. The agent can carry out the first two; the others are advice. A fabric reset also takes on a fatal
-// GPUReset whose condition has OnRequest set to FabricReset.
+// The remedies. Operator and Replace need a person, and the agent can carry out the others. A fabric reset also takes
+// on a fatal GPUReset whose condition has OnRequest set to FabricReset, and a reboot any fatal reset.
 const (
 	StartUnit   Remedy = "start-unit"
 	FabricReset Remedy = "fabric-reset"
@@ -75,6 +75,8 @@ const (
 	CureReboot      Cure = "reboot"
 	// CureReplace is for damage that lasts until another GPU takes this one's place.
 	CureReplace Cure = "replace"
+	// CureBusReset is a CureGPUReset by way of the PCI bus. Only Observation.Cure takes it.
+	CureBusReset Cure = "bus-reset"
 )
 
 // Cures lists the cures, mildest first. Each includes those before it.

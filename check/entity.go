@@ -138,3 +138,10 @@ type Device struct {
 	// Slot is the module id on the board, from 1; zero if there is none.
 	Slot int `json:"slot,omitempty"`
 }
+
+// Named reports whether a person means this GPU by 3, gpu3, a PCI address or a UUID, in any letter case.
+func (d Device) Named(typed string) bool {
+	typed = strings.ToLower(strings.TrimSpace(typed))
+	names := []string{string(d.Entity), strings.TrimPrefix(string(d.Entity), "gpu"), d.Address, strings.ToLower(d.UUID)}
+	return typed != "" && slices.Contains(names, typed)
+}

@@ -62,6 +62,9 @@ type Observation struct {
 	Routine bool
 	// Jobs are the processes that it hits.
 	Jobs []Job
+	// Cure lets the agent try more than Remedy says: CureGPUReset or CureBusReset for a GPU that may be reset alone,
+	// and CureReboot where no reset can help and a reboot may. A fatal one goes on from a reset to a reboot.
+	Cure Cure
 }
 
 // Gap says what could not be read. The absence of the conditions that depend on it proves nothing.
@@ -93,10 +96,13 @@ type Metric struct {
 	Value  float64           `json:"value"`
 }
 
-// Veto forbids a remedy for as long as the check reports it.
+// Veto forbids a remedy for as long as the check reports it. One of FabricReset also holds back a reset of one GPU
+// and a reboot, unless it is Unsupported.
 type Veto struct {
 	Remedy Remedy
 	Reason string
+	// Unsupported says that the remedy cannot work on this node, so that the agent may try the next one.
+	Unsupported bool
 }
 
 // Role is the part that a unit plays in a GPU reset.

@@ -11,9 +11,13 @@ import (
 func valid(s string) string { return strings.ToValidUTF8(s, "?") }
 
 func decodeRequest(r *pb.Request) Request {
+	resets := map[Entity]Uptime{}
+	for gpu, at := range r.GetGpuResets() {
+		resets[Entity(gpu)] = Uptime(at)
+	}
 	return Request{
 		Now: Uptime(r.GetNow()), NotBefore: Uptime(r.GetNotBefore()), LastReset: Uptime(r.GetLastReset()),
-		Memory: r.GetMemory(), Learned: r.GetLearned(),
+		Memory: r.GetMemory(), Learned: r.GetLearned(), GPUResets: resets,
 		Devices: protocol.Map(r.GetDevices(), func(d *pb.Device) Device {
 			return Device{Entity(d.GetEntity()), d.GetAddress(), d.GetUuid(), d.GetSerial(), int(d.GetSlot())}
 		}),
@@ -52,7 +56,7 @@ func encodeReport(r Report) *pb.Report {
 			return &pb.Metric{Name: m.Name, Help: m.Help, Labels: m.Labels, Value: m.Value}
 		}),
 		Vetoes: protocol.Map(r.Vetoes, func(v Veto) *pb.Veto {
-			return &pb.Veto{Remedy: string(v.Remedy), Reason: valid(v.Reason)}
+			return &pb.Veto{Remedy: string(v.Remedy), Reason: valid(v.Reason), Unsupported: v.Unsupported}
 		}),
 		Units: protocol.Map(r.Units, func(u ResetUnit) *pb.ResetUnit {
 			return &pb.ResetUnit{Name: u.Name, Role: string(u.Role)}
@@ -72,7 +76,7 @@ func encodeObservation(o Observation) *pb.Observation {
 		Members: protocol.Strings[string](o.Members), Jobs: protocol.Map(o.Jobs, encodeJob),
 		Message: valid(o.Message), Evidence: protocol.Map(o.Evidence, valid),
 		At: int64(o.At), Confidence: o.Confidence, Routine: o.Routine,
-		Rule: encodeRule(o.Rule), Remedy: string(o.Remedy), NextStep: valid(o.NextStep),
+		Rule: encodeRule(o.Rule), Remedy: string(o.Remedy), NextStep: valid(o.NextStep), Cure: string(o.Cure),
 	}
 }
 

@@ -39,7 +39,7 @@ func laterRelease(t *testing.T, contents ...string) (*config.Config, error) {
 	}
 	c := config.New([]config.BuiltIn{
 		{Name: "rdma", Settings: &rdmaSettings{}}, {Name: "fabricmanager", Settings: &unitSettings{"fm.service"}},
-	})
+	}, nil)
 	if err := c.Read(files...); err != nil {
 		return c, err
 	}

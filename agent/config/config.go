@@ -2,6 +2,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/health"
@@ -41,7 +42,8 @@ type Config struct {
 	// origins holds the files that set each key.
 	origins map[string][]string
 	// builtIns counts the built-in checks, overridden or not.
-	builtIns int
+	builtIns   int
+	strategies []Strategy
 }
 
 // Platform overrides what is found from the hardware. A count of zero is learned.
@@ -68,6 +70,21 @@ type Recovery struct {
 	MaxAttempts                                                  int
 	Window, Backoff, VerifyTimeout, ResetTimeout, CommandTimeout time.Duration
 	Permit, AfterReset                                           Argv
+
+	ExtraClients               []string
+	RebootCommand, SiteCommand Argv
+	MaxReboots                 int
+	RebootTimeout              time.Duration
+}
+
+// AllClients is Clients along with ExtraClients.
+func (r Recovery) AllClients() []string { return slices.Concat(r.Clients, r.ExtraClients) }
+
+// Strategy is a name that [recovery] allow may have.
+type Strategy struct {
+	Name check.Remedy
+	// Lacks says what the table must also have for the strategy to be allowed, or returns nil.
+	Lacks func(Recovery) error
 }
 
 // Transport is the [transport] table.
@@ -100,7 +117,7 @@ type Slurm struct {
 const defaultCheckTimeout = 10 * time.Second
 
 // New is the configuration of a node that has no file.
-func New(builtIns []BuiltIn) *Config {
+func New(builtIns []BuiltIn, strategies []Strategy) *Config {
 	c := &Config{
 		Interval: 30 * time.Second, BootGrace: 5 * time.Minute, StuckThreshold: 90 * time.Second,
 		Settle: 10 * time.Second, NVMLTimeout: time.Minute, MinConfidence: 0.5,
@@ -113,6 +130,7 @@ func New(builtIns []BuiltIn) *Config {
 			Clients:     []string{"nvidia-persistenced.service", "nvidia-dcgm.service"},
 			MaxAttempts: 3, Window: 24 * time.Hour, Backoff: 10 * time.Second,
 			VerifyTimeout: 3 * time.Minute, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute,
+			RebootCommand: Argv{"/usr/bin/systemctl", "reboot"}, MaxReboots: 2, RebootTimeout: 10 * time.Minute,
 		},
 		Transport: Transport{
 			Preferred: "p2p", Tries: 3,
@@ -124,7 +142,7 @@ func New(builtIns []BuiltIn) *Config {
 		Slurm:      Slurm{MaxDrains: 8, MaxRepairs: 2, BlindAfter: 15 * time.Minute, PrologWait: 30 * time.Second},
 		Textfile:   "/var/lib/prometheus/node-exporter/fabricwarden.prom",
 		StateDir:   "/var/lib/fabricwarden", RuntimeDir: "/run/fabricwarden",
-		origins: map[string][]string{}, builtIns: len(builtIns),
+		origins: map[string][]string{}, builtIns: len(builtIns), strategies: strategies,
 	}
 	for _, b := range builtIns {
 		c.Checks = append(c.Checks, &Check{

@@ -1,9 +1,12 @@
 package config
 
-import "github.com/fabricwarden/fabricwarden/internal/setting"
+import (
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/setting"
+)
 
 // Default is New for checks that are known only by name. Of their own keys it has the two that Config has
-// fields for.
+// fields for, and of the strategies it knows start-unit and fabric-reset.
 //
 // Deprecated: Use New.
 func Default(builtIn []string) *Config {
@@ -11,7 +14,7 @@ func Default(builtIn []string) *Config {
 	for i, name := range builtIn {
 		builtIns[i].Name = name
 	}
-	c := New(builtIns)
+	c := New(builtIns, []Strategy{{Name: check.StartUnit}, {Name: check.FabricReset}})
 	for _, table := range c.Checks {
 		switch table.Name {
 		case "fabricmanager":

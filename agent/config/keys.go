@@ -47,8 +47,9 @@ func (c *Config) keys() []key {
 	}
 	keys = append(keys, c.xidKeys()...)
 	return append(keys,
-		bind("recovery.allow", &r.Allow, setting.ListOf(setting.OneOf(check.StartUnit, check.FabricReset))),
+		bind("recovery.allow", &r.Allow, setting.ListOf(setting.OneOf(c.strategyNames()...))),
 		bind("recovery.clients", &r.Clients, setting.ListOf(setting.Service)),
+		bindJoined("recovery.extra_clients", &r.ExtraClients, setting.ListOf(setting.Service)),
 		bind("recovery.max_attempts", &r.MaxAttempts, setting.Int(1, maxTries)),
 		bind("recovery.window", &r.Window, setting.Positive),
 		bind("recovery.backoff", &r.Backoff, setting.Positive),
@@ -57,6 +58,10 @@ func (c *Config) keys() []key {
 		bind("recovery.command_timeout", &r.CommandTimeout, setting.Positive),
 		bind("recovery.permit", &r.Permit, argv),
 		bind("recovery.after_reset", &r.AfterReset, argv),
+		bind("recovery.reboot_command", &r.RebootCommand, argv),
+		bind("recovery.max_reboots", &r.MaxReboots, setting.Int(0, maxTries)),
+		bind("recovery.reboot_timeout", &r.RebootTimeout, setting.Positive),
+		bind("recovery.site_command", &r.SiteCommand, argv),
 
 		bind("transport.preferred", &t.Preferred, setting.OneOf("p2p", "ipc", "host_staged")),
 		bind("transport.tries", &t.Tries, setting.Int(1, maxTries)),
@@ -88,6 +93,14 @@ func (c *Config) keys() []key {
 		bind("paths.state", &c.StateDir, setting.AbsolutePath),
 		bind("paths.runtime", &c.RuntimeDir, setting.AbsolutePath),
 	)
+}
+
+func (c *Config) strategyNames() []check.Remedy {
+	names := make([]check.Remedy, len(c.strategies))
+	for i, s := range c.strategies {
+		names[i] = s.Name
+	}
+	return names
 }
 
 func checkKeys(table *Check) []key {
@@ -124,9 +137,11 @@ func (k key) optional() key {
 	return k
 }
 
-func bindHooks(name string, field *[]Argv) key {
-	k := bind(name, field, func(v Value) ([]Argv, error) {
-		more, err := hookList(v)
+func bindHooks(name string, field *[]Argv) key { return bindJoined(name, field, hookList) }
+
+func bindJoined[T any](name string, field *[]T, parse setting.Parser[[]T]) key {
+	k := bind(name, field, func(v Value) ([]T, error) {
+		more, err := parse(v)
 		return slices.Concat(*field, more), err
 	})
 	k.addsUp = true

@@ -40,10 +40,7 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 	if c.NVSentinel.Enabled && c.NVSentinel.Remediate && len(c.Recovery.Allow) > 0 {
 		refuse("nvsentinel.remediate", "a node can have only one repairer; set it to false, or empty [recovery] allow")
 	}
-	if slices.Contains(c.Recovery.Clients, c.FabricUnit) {
-		refuse("recovery.clients",
-			"Fabric Manager is no client, and is stopped anyway; take "+c.FabricUnit+" off the list")
-	}
+	c.validateRecovery(refuse)
 	known, complete := c.knownConditions(builtIn, describe)
 	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
 		name, tuning := "conditions."+string(code), c.Conditions[code]
@@ -61,6 +58,24 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func (c *Config) validateRecovery(refuse func(name, problem string)) {
+	noClient := "Fabric Manager is no client, and is stopped anyway; take " + c.FabricUnit + " off the list"
+	if slices.Contains(c.Recovery.Clients, c.FabricUnit) {
+		refuse("recovery.clients", noClient)
+	}
+	if slices.Contains(c.Recovery.ExtraClients, c.FabricUnit) {
+		refuse("recovery.extra_clients", noClient)
+	}
+	for _, s := range c.strategies {
+		if s.Lacks == nil || !slices.Contains(c.Recovery.Allow, s.Name) {
+			continue
+		}
+		if err := s.Lacks(c.Recovery); err != nil {
+			refuse("recovery.allow", fmt.Sprintf("%s cannot be allowed: %v", s.Name, err))
+		}
+	}
 }
 
 // suits reports whether the table's keys mean something for the condition's rule.

@@ -51,6 +51,8 @@ type State struct {
 	// Watermarks replaces Watermark for the latches that end by these cures.
 	Watermarks map[check.Cure]check.Uptime `json:"watermarks,omitempty"`
 	LastReset  check.Uptime                `json:"last_reset"`
+	// GPUResets holds when the latest reset of each GPU alone began.
+	GPUResets map[check.Entity]check.Uptime `json:"gpu_resets,omitempty"`
 	// CountFrom is the end of the latest grace or repair. No hold or repeat counts what came before it.
 	CountFrom check.Uptime   `json:"count_from"`
 	Records   []Record       `json:"findings,omitempty"`
@@ -103,6 +105,9 @@ func (e *Engine) State() State {
 
 // LastReset is when the GPUs were last known to start afresh.
 func (e *Engine) LastReset() check.Uptime { return e.state.LastReset }
+
+// GPUResets holds when each GPU was last reset alone. The map is never changed.
+func (e *Engine) GPUResets() map[check.Entity]check.Uptime { return e.state.GPUResets }
 
 // Devices is the inventory of GPUs.
 func (e *Engine) Devices() []check.Device { return e.state.Devices }

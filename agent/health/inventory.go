@@ -3,7 +3,6 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -63,9 +62,7 @@ func (e *Engine) noteSwap(old check.Device, devices []check.Device, now check.Up
 			e.passToNewGPU(t)
 		case t.LatchedAt > earlierBoot && t.Sticky:
 			// The log may still hold the event, which must not latch on the new GPU.
-			replaced := map[check.Entity]check.Uptime{}
-			maps.Copy(replaced, e.state.Replaced)
-			replaced[t.Entity], e.state.Replaced = now, replaced
+			e.state.Replaced = withMoment(e.state.Replaced, t.Entity, now)
 			t.end("the GPU was swapped")
 		case t.LatchedAt <= earlierBoot:
 			t.end("the GPU was swapped")

@@ -41,13 +41,14 @@ func (e *Engine) latch(t *conditionState, cure check.Cure, routine bool, at chec
 		t.LatchedAt = max(t.LatchedAt, at)
 	}
 	t.Sticky = t.Sticky || t.EndedBy == check.CureReplace
-	if !isNew || t.Sticky || !t.fatal() || routine || t.Device.UUID == "" {
+	// An event in the middle of a repair says that the repair has not worked, and not that a cured fault is back.
+	if !isNew || t.Sticky || !t.fatal() || routine || t.Device.UUID == "" || e.frozen(t.Key) {
 		return
 	}
 	e.forgetRecurrences(func(o Recurrence) bool { return wall.Sub(o.At) > recurrenceWindow })
 	same := func(o Recurrence) bool { return o.Code == t.Code && o.UUID == t.Device.UUID }
 	if slices.ContainsFunc(e.state.Offences, same) {
-		t.Sticky, t.Remedy, t.NextStep = true, check.Operator, stickyNextStep
+		t.Sticky, t.Remedy, t.Cure, t.NextStep = true, check.Operator, "", stickyNextStep
 	}
 	e.forgetRecurrences(same)
 	e.state.Offences = append(e.state.Offences, Recurrence{t.Code, t.Device.UUID, wall.UTC()})
@@ -80,6 +81,32 @@ func (e *Engine) Cured(cure check.Cure, began, ended check.Uptime, why string) {
 	}
 }
 
+// GPUWasReset records a reset of one GPU, and ends the latches on it that this is enough for.
+func (e *Engine) GPUWasReset(gpu check.Entity, began check.Uptime) {
+	e.state.GPUResets = withMoment(e.state.GPUResets, gpu, began)
+	for _, t := range e.conditions {
+		if t.LatchedAt > 0 && t.LatchedAt <= e.resetAlone(t.Entity, t.EndedBy) && !t.Sticky {
+			t.LatchedAt, t.endReason = 0, string(gpu)+" was reset"
+		}
+	}
+}
+
+// resetAlone is when the entity's GPU was last reset alone, if that ends such a latch, or else zero.
+func (e *Engine) resetAlone(entity check.Entity, endedBy check.Cure) check.Uptime {
+	if gpus := entity.GPUs(); len(gpus) == 1 && endedBy == check.CureGPUReset {
+		return e.state.GPUResets[gpus[0]]
+	}
+	return 0
+}
+
+// withMoment copies the map, since the saver may be reading it.
+func withMoment[K comparable](moments map[K]check.Uptime, key K, at check.Uptime) map[K]check.Uptime {
+	changed := map[K]check.Uptime{}
+	maps.Copy(changed, moments)
+	changed[key] = at
+	return changed
+}
+
 // watermark is the moment up to which events set no latch that ends by that cure.
 func (e *Engine) watermark(endedBy check.Cure) check.Uptime {
 	if at, ok := e.state.Watermarks[endedBy]; ok {
@@ -93,10 +120,7 @@ func (e *Engine) Clear(code check.Code, now check.Uptime) {
 	if code == "" {
 		e.state.Watermark, e.state.Watermarks, e.state.Cleared = now, nil, nil
 	} else {
-		cleared := map[check.Code]check.Uptime{}
-		maps.Copy(cleared, e.state.Cleared)
-		cleared[code] = now
-		e.state.Cleared = cleared
+		e.state.Cleared = withMoment(e.state.Cleared, code, now)
 	}
 	e.forgetRecurrences(func(o Recurrence) bool { return code == "" || o.Code == code })
 	for _, t := range e.conditions {

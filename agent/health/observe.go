@@ -148,6 +148,8 @@ func (e *Engine) see(
 	// The first event is the best evidence, and a storm of others should not rewrite it.
 	if t.LatchedAt == 0 {
 		e.describe(t, condition, o)
+	} else if !t.Sticky && (t.Cure == "" || o.Cure == check.CureBusReset) {
+		t.Cure = o.Cure // the driver asks for a bus reset after the error that calls for one
 	}
 	t.Severity = cmp.Or(tuning.Severity, condition.Severity)
 
@@ -170,7 +172,8 @@ func (e *Engine) see(
 func (e *Engine) isHistory(key status.Key, c check.Condition, rule check.Rule, at check.Uptime) bool {
 	switch rule.Kind {
 	case check.KindLatch:
-		return at <= max(e.watermark(c.Cure()), e.state.Cleared[c.Code], e.state.Replaced[key.Entity])
+		cured := max(e.watermark(c.Cure()), e.resetAlone(key.Entity, c.Cure()))
+		return at <= max(cured, e.state.Cleared[c.Code], e.state.Replaced[key.Entity])
 	case check.KindRepeat:
 		return e.frozen(key) || e.InGrace() || at <= max(e.state.CountFrom, e.state.Watermark, e.state.Cleared[c.Code])
 	default:
@@ -181,7 +184,7 @@ func (e *Engine) isHistory(key status.Key, c check.Condition, rule check.Rule, a
 func (e *Engine) describe(t *conditionState, c check.Condition, o check.Observation) {
 	t.Message, t.Evidence = cmp.Or(o.Message, c.Meaning), append([]string{}, o.Evidence...)
 	t.Confidence = o.Confidence
-	t.Remedy, t.OnRequest = cmp.Or(c.Remedy, check.Operator), c.OnRequest
+	t.Remedy, t.OnRequest, t.Cure = cmp.Or(c.Remedy, check.Operator), c.OnRequest, o.Cure
 	t.NeedsReboot = t.Remedy == check.Reboot
 	t.NextStep, t.CausedBy, t.Kind = cmp.Or(o.NextStep, c.NextStep), c.CausedBy, o.Kind
 	t.Members = o.Members

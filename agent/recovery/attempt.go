@@ -18,6 +18,7 @@ const agentStopped = "the agent was stopped"
 
 func (m *Machine) begin(c Candidate, plan []Step, now check.Uptime) {
 	delete(m.refusals, c.budget())
+	m.Reevaluate()
 	if !c.Manual {
 		m.recordAttempt(c, now)
 	}
@@ -27,7 +28,7 @@ func (m *Machine) begin(c Candidate, plan []Step, now check.Uptime) {
 		m.state.Attempt.WasFailed = cmp.Or(m.state.Why, "an earlier repair failed")
 	}
 	m.pollFrom, m.verifyBy, m.resumed = 0, 0, false
-	why := fmt.Sprintf("attempt %d of %d", len(m.counted(c, now)), m.settings.MaxAttempts)
+	why := fmt.Sprintf("attempt %d of %d", len(m.counted(c, now)), m.limit(c))
 	if c.Manual {
 		why = "at an operator's request"
 	}
@@ -50,7 +51,7 @@ func (m *Machine) advanceAttempt(in Input) Action {
 	case step.Progress == Begun && !step.Resumable:
 		m.Finished(errors.New(agentStopped), in.Now)
 		return m.advanceAttempt(in)
-	case m.resumed && step.Progress != Begun && step.If == "" && !step.Proof && !a.hasReset():
+	case m.resumed && step.Progress != Begun && step.If == "" && !step.Proof && !step.AwaitsBoot && !a.hasReset():
 		// Its guards passed for another agent, who knows how long ago. A new attempt must pass them again.
 		a.fail(agentStopped)
 		return m.advanceAttempt(in)
@@ -70,11 +71,15 @@ func (m *Machine) advanceAttempt(in Input) Action {
 	if step.Progress != Begun {
 		step.Started = in.Now
 	}
+	if step.AwaitsBoot && a.Manual && m.request != nil {
+		const message = "the node is about to reboot; afterwards `fabricwarden status` shows whether that cured it"
+		m.answer(Outcome{Strategy: a.Strategy, Target: a.Target, Result: status.Started, Message: message})
+	}
 	task := Task{
-		Strategy: a.Strategy, Step: *step, Devices: in.Devices, FabricUnit: a.FabricUnit,
+		Strategy: a.Strategy, Step: *step, Devices: in.Devices, FabricUnit: a.FabricUnit, Device: a.Device, Cure: a.Cure,
 		Resumed: step.Progress == Begun, Late: m.resumed, Since: a.Started,
 	}
-	task.Restoring = task.Resumed || step.If != "" || a.hasReset()
+	task.Restoring = task.Resumed || step.If != "" || step.AwaitsBoot || a.hasReset()
 	step.Progress, m.busy, m.pollFrom, m.verifyBy = Begun, true, 0, 0
 	return Action{Run: &task}
 }
@@ -94,9 +99,9 @@ func (m *Machine) Finished(err error, now check.Uptime) {
 	m.busy = false
 	if err == nil || (step.Proof && worked(err)) {
 		step.Progress = Done
-		m.state.Incident.settle(*step)
+		m.state.Incident.settle(*step, a.Case)
 		if step.Proof {
-			a.Proved = howProved(err)
+			a.Proved = step.howProved(err)
 		}
 		return
 	}
@@ -108,9 +113,24 @@ func (m *Machine) Finished(err error, now check.Uptime) {
 		a.fail(fmt.Sprintf("%s: %v", step.Text, err))
 	}
 	if errors.Is(err, ErrTimedOut) && !a.TimedOut {
-		// The steps that restore the node may wait for ever, so the failure is reported now.
-		a.TimedOut = true
-		m.report(status.TimedOut, a.Failure, now)
+		m.timeOut(now)
+	}
+}
+
+// timeOut reports the failure at once, since the steps that restore the node may wait for ever. If a last resort is
+// allowed, they become debts, so that it can begin.
+func (m *Machine) timeOut(now check.Uptime) {
+	a := m.state.Attempt
+	a.TimedOut = true
+	a.Hung = !a.Manual && slices.ContainsFunc(m.stack, func(s Strategy) bool {
+		d := Describe(s)
+		return m.allowed(d) && (d.Reboots || d.HandsOver)
+	})
+	m.report(status.TimedOut, a.Failure, now)
+	if a.Hung {
+		m.conclude(now)
+		m.move(status.Degraded, a.Failure)
+	} else {
 		m.move(status.Failed, a.Failure)
 	}
 }
@@ -119,8 +139,11 @@ func (m *Machine) Finished(err error, now check.Uptime) {
 // A failed attempt waits for a fresh poll too, so that no finding is cleared by a poll from the middle of the repair.
 func (m *Machine) verify(in Input) (Action, bool) {
 	a := m.state.Attempt
-	if a.TimedOut {
+	if a.TimedOut || a.HandsOver {
 		return Action{}, true
+	}
+	if a.Reboots && in.InGrace {
+		m.verifyBy = 0 // the time that the node has to come up is not taken from the time to verify
 	}
 	m.verifyBy = cmp.Or(m.verifyBy, in.Now.Add(m.settings.VerifyTimeout))
 	action, fresh := m.freshPoll(in, a.affects(in))
@@ -161,6 +184,7 @@ func (a *Attempt) obstacle(in Input) string {
 func (m *Machine) conclude(now check.Uptime) {
 	a := m.state.Attempt
 	m.state.Incident.takeOver(a)
+	m.state.Incident.noteResult(a)
 	m.scheduleDebts(now)
 	m.recordResult(a, now)
 	if failure := cmp.Or(a.Failure, a.unrestored()); failure == "" {
@@ -170,7 +194,7 @@ func (m *Machine) conclude(now check.Uptime) {
 	}
 	m.state.Attempt, m.verifyBy = nil, 0
 	m.moveAfter(a, now)
-	m.pollFrom, m.verified = 0, m.state.Phase == status.Recovering
+	m.pollFrom, m.verified = 0, m.state.Phase == status.Recovering && !a.Hung
 }
 
 func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
@@ -178,6 +202,8 @@ func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 	spent := m.settings.MaxAttempts > 0 && m.exhausted(a.Case, now) && !a.CanEscalate && !a.Manual
 	switch {
 	case a.TimedOut:
+	case a.HandsOver && a.touched():
+		m.move(status.Failed, m.state.Incident.handOverResult())
 	case a.WasFailed != "" && (a.Failure != "" || !a.Grave()):
 		m.move(status.Failed, a.WasFailed)
 	case a.Failure == "":
@@ -185,7 +211,7 @@ func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 		m.move(status.Degraded, "the proof is still owed")
 	case a.Severity == check.Fatal && spent:
 		m.move(status.Failed, fmt.Sprintf("%s has used its %d attempts, and the last one failed: %s",
-			a.Strategy, m.settings.MaxAttempts, a.Failure))
+			a.Strategy, m.limit(a.Case), a.Failure))
 	default:
 		m.move(status.Degraded, "the attempt failed")
 	}
@@ -193,8 +219,11 @@ func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 
 func (m *Machine) report(outcome status.Outcome, failure string, now check.Uptime) {
 	a := m.state.Attempt
-	took := max(0, now.Sub(a.Started)).Round(100 * time.Millisecond)
+	took := (a.BeforeBoot + max(0, now.Sub(a.Started))).Round(100 * time.Millisecond)
 	message := fmt.Sprintf("%s on %s succeeded after %s, verified by a fresh look", a.Strategy, a.Target, took)
+	if a.HandsOver {
+		message = fmt.Sprintf("%s ran for %s, and the node is handed over", a.Strategy, took)
+	}
 	if outcome != status.Succeeded {
 		message = fmt.Sprintf("%s on %s failed after %s: %s", a.Strategy, a.Target, took, failure)
 	}

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ type AttemptRecord struct {
 	At time.Duration `json:"at"`
 	// Failed is set from the intent until this attempt or a later one succeeds. Until then it does not age.
 	Failed bool `json:"failed"`
+	// TimedOut uses up the budget, since another attempt would hang too.
+	TimedOut bool `json:"timed_out,omitempty"`
 }
 
 func (c Candidate) budget() budget { return budget{c.Strategy, c.Target} }
@@ -47,7 +50,35 @@ func (m *Machine) counted(c Candidate, now check.Uptime) []AttemptRecord {
 }
 
 func (m *Machine) exhausted(c Candidate, now check.Uptime) bool {
-	return len(m.counted(c, now)) >= m.settings.MaxAttempts
+	if c.HandsOver {
+		return m.state.handOver() != ""
+	}
+	return len(m.counted(c, now)) >= m.limit(c) || m.timedOut(c, now)
+}
+
+func (m *Machine) timedOut(c Candidate, now check.Uptime) bool {
+	return slices.ContainsFunc(m.counted(c, now), func(s AttemptRecord) bool { return s.TimedOut })
+}
+
+// limit is the size of the budget of c.
+func (m *Machine) limit(c Candidate) int {
+	switch {
+	case c.HandsOver:
+		return 1
+	case c.Reboots:
+		return m.settings.MaxReboots
+	}
+	return m.settings.MaxAttempts
+}
+
+func (m *Machine) whyExhausted(c Candidate, now check.Uptime) string {
+	switch {
+	case c.HandsOver:
+		return m.state.Incident.handOverResult()
+	case m.timedOut(c, now):
+		return fmt.Sprintf("%s on %s has timed out", c.Strategy, c.Target)
+	}
+	return fmt.Sprintf("%s on %s has used its %d attempts", c.Strategy, c.Target, m.limit(c))
 }
 
 // retryAt is the end of the backoff, which doubles with each failure in a row.
@@ -72,7 +103,7 @@ func (m *Machine) backoffUpTo(tries int, limit time.Duration) time.Duration {
 // recordAttempt counts an attempt as failed from its start, so that a crash in it still uses the budget.
 func (m *Machine) recordAttempt(c Candidate, now check.Uptime) {
 	m.state.Spent = slices.DeleteFunc(m.state.Spent, func(s AttemptRecord) bool { return m.expired(s, now) })
-	m.state.Spent = append(m.state.Spent, AttemptRecord{c.budget(), m.totalUptime(now), true})
+	m.state.Spent = append(m.state.Spent, AttemptRecord{budget: c.budget(), At: m.totalUptime(now), Failed: true})
 }
 
 // recordResult dates the latest attempt by its end. One that was called off is struck from the budget, and only
@@ -81,25 +112,28 @@ func (m *Machine) recordResult(a *Attempt, now check.Uptime) {
 	last := len(m.state.Spent) - 1
 	switch {
 	case a.Manual || last < 0:
+	case a.HandsOver && a.touched():
+		m.state.Spent = m.state.Spent[:last] // the incident keeps this count
 	case a.calledOff() && (m.calledOff < maxCalledOff || !a.stoppedAny()):
 		m.state.Spent = m.state.Spent[:last]
 		m.calledOff, m.whyCalledOff = m.calledOff+1, a.Failure
 		m.notBefore = now.Add(m.backoffUpTo(m.calledOff, maxRetryWait))
 	default:
-		m.state.Spent[last].At = m.totalUptime(now)
+		m.state.Spent[last].At, m.state.Spent[last].TimedOut = m.totalUptime(now), a.Hung
 		if !a.calledOff() {
 			m.calledOff = 0
 		}
 	}
-	if a.Failure == "" {
+	if a.Failure == "" && !a.HandsOver {
 		m.recordSuccess(a.Case)
 	}
 }
 
-// recordSuccess lets every attempt on that budget begin to age.
+// recordSuccess lets every attempt on that budget begin to age. A repair of the whole node does so for all that the
+// incident has tried.
 func (m *Machine) recordSuccess(c Candidate) {
 	for i, s := range m.state.Spent {
-		if s.budget == c.budget() {
+		if s.budget == c.budget() || (c.Target == check.Node && m.state.Incident.tried(s.budget) >= 0) {
 			m.state.Spent[i].Failed = false
 		}
 	}

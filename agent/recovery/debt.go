@@ -21,7 +21,7 @@ const (
 func (d Debt) task(devices []check.Device) Task {
 	return Task{
 		Strategy: d.Repair.Strategy, Step: d.Step, Devices: devices, FabricUnit: d.Repair.FabricUnit,
-		Since: d.Since, Restoring: true, Resumed: true, Late: true, Owed: true,
+		Device: d.Repair.Device, Since: d.Since, Restoring: true, Resumed: true, Late: true, Owed: true,
 	}
 }
 
@@ -38,9 +38,11 @@ func (m *Machine) payDebts(in Input) (Action, bool) {
 		m.proofPollFrom = 0
 		return Action{}, false
 	}
-	blocked := false
+	blocked, hangs := false, m.state.ResetHangs()
 	for _, d := range m.state.debts() {
 		switch {
+		case hangs && !d.Hung:
+			continue
 		case blocked && !d.Step.Optional:
 		case d.RetryAt > in.Now:
 			m.wakeBy(d.RetryAt)
@@ -89,7 +91,7 @@ func (m *Machine) paid(err error, now check.Uptime) {
 	message := fmt.Sprintf("%s on %s has done what it owed: %s.", d.Repair.Strategy, d.Repair.Target, step.Text)
 	switch {
 	case step.Proof && worked(err):
-		message = fmt.Sprintf("%s on %s is proved, %s.", d.Repair.Strategy, d.Repair.Target, howProved(err))
+		message = fmt.Sprintf("%s on %s is proved, %s.", d.Repair.Strategy, d.Repair.Target, step.howProved(err))
 		m.recordSuccess(d.Repair)
 	case err == nil:
 	case d.Waived:
@@ -107,7 +109,7 @@ func (m *Machine) retryLater(d *Debt, err error, now check.Uptime) {
 	d.Tries, d.Error = d.Tries+1, err.Error()
 	limit := maxPostponement
 	if !errors.Is(err, ErrNotStarted) {
-		d.Step.Progress, limit = Broke, maxRetryWait
+		d.Step.Progress, d.Failures, limit = Broke, d.Failures+1, maxRetryWait
 	}
 	d.RetryAt = now.Add(m.backoffUpTo(d.Tries, limit))
 }

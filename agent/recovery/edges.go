@@ -20,10 +20,10 @@ var Edges = []Edge{
 	{status.PhaseHealthy, status.Recovering, "an operator runs repair"},
 	{status.Degraded, status.PhaseHealthy, "no such finding is left, and nothing is owed"},
 	{status.Degraded, status.Recovering, "a strategy claims it and every guard passes"},
-	{status.Degraded, status.Failed, "a fatal finding is back with its budget spent"},
+	{status.Degraded, status.Failed, "a fatal finding has used up the rungs that are allowed"},
 	{status.Recovering, status.PhaseHealthy, "the repair is verified and proved"},
 	{status.Recovering, status.Degraded, "the attempt failed, or findings or debts remain"},
-	{status.Recovering, status.Failed, "the budget is spent, a reset timed out, or a failed node stays so"},
+	{status.Recovering, status.Failed, "the last rung failed or timed out, the node was handed over, or a failed node stays so"},
 	{status.Failed, status.Recovering, "an operator runs clear or repair"},
 }
 

@@ -42,7 +42,7 @@ func (m *Machine) Findings(in Input) []status.Finding {
 	if slices.ContainsFunc(owed, func(d Debt) bool { return d.Step.Proof }) {
 		findings = append(findings, m.unproved(owed, in))
 	}
-	stuck := m.stuck()
+	stuck := m.stuck() || m.state.ResetHangs()
 	for _, d := range owed {
 		// After a reboot the unit has most likely started by itself, so the first try comes before any alarm.
 		if d.Step.Restores == "" || (d.Error == "" && !stuck) {
@@ -83,7 +83,7 @@ func (m *Machine) finding(c check.Condition, entity check.Entity, in Input) stat
 		Key:      status.Key{Check: OwnCheck, Code: c.Code, Entity: entity},
 		Severity: c.Severity, Remedy: c.Remedy, NextStep: c.NextStep, Since: in.Wall,
 	}
-	if m.stuck() {
+	if m.stuck() || m.state.ResetHangs() {
 		f.NextStep = "The reset has not ended, and nothing can be put back until it does. Reboot the node."
 	}
 	if i := indexOf(m.reported(), f.Key); i >= 0 {

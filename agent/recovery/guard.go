@@ -24,32 +24,71 @@ type GuardResult struct {
 	Guard status.Guard `json:"guard"`
 	// Refusal is a reason that a person can act on, and empty if the guard passes.
 	Refusal string `json:"refusal,omitempty"`
+	// Detail says what a guard that passes has found.
+	Detail string `json:"detail,omitempty"`
+	// Unset says that there was nothing to ask, so that the guard neither passes nor refuses.
+	Unset bool `json:"unset,omitempty"`
+	// Cannot says that the repair cannot work here, so that a fatal finding moves on. Any other refusal means wait.
+	Cannot bool `json:"cannot,omitempty"`
+	// Busy marks a refusal that ends when jobs do, and InFlux one during which nothing is judged to be impossible.
+	Busy   bool `json:"-"`
+	InFlux bool `json:"-"`
 }
 
-// FirstRefusal returns the first result that refuses.
-func FirstRefusal(results []GuardResult) (GuardResult, bool) {
-	if i := slices.IndexFunc(results, func(a GuardResult) bool { return a.Refusal != "" }); i >= 0 {
-		return results[i], true
+func result(guard status.Guard, refusal, detail string) GuardResult {
+	if refusal != "" {
+		return GuardResult{Guard: guard, Refusal: refusal, InFlux: guard != GuardReboot && guard != GuardBudget}
 	}
-	return GuardResult{}, false
+	return GuardResult{Guard: guard, Detail: detail}
 }
 
-func guards(c Candidate, in Input) []GuardResult {
-	paused, reboot := GuardResult{Guard: GuardPaused}, GuardResult{Guard: GuardReboot}
-	veto, grace := GuardResult{Guard: GuardVeto}, GuardResult{Guard: GuardGrace}
-	if in.Paused {
-		paused.Refusal = "the agent is paused"
+func when(fact bool, refusal string) string {
+	if fact {
+		return refusal
 	}
-	if c.Grave() {
-		reboot.Refusal = needsReboot(in)
+	return ""
+}
+
+func (m *Machine) guards(c Candidate, in Input) []GuardResult {
+	results := []GuardResult{result(GuardPaused, when(in.Paused, "the agent is paused"), "the agent is not paused")}
+	if !c.lastResort() {
+		results = append(results, result(GuardReboot, c.needsReboot(in), "no fault is known that only a reboot cures"))
 	}
-	if i := slices.IndexFunc(in.Vetoes, func(v check.Veto) bool { return v.Remedy == c.Strategy }); i >= 0 {
-		veto.Refusal = in.Vetoes[i].Reason
+	results = append(results, sight(c, in), veto(c, in),
+		result(GuardGrace, when(in.InGrace, "the node is still in boot grace"), "boot grace is over"))
+	if c.HandsOver {
+		const again = "this incident has been handed over; `fabricwarden clear` closes it"
+		refusal := when(m.state.handOver() == Done, again)
+		results = append(results, result(GuardBudget, refusal, "this incident has not been handed over"))
 	}
-	if in.InGrace {
-		grace.Refusal = "the node is still in boot grace"
+	return results
+}
+
+// sight lets a last resort go ahead on the word of the check that found the fault, whatever else that cannot read.
+func sight(c Candidate, in Input) GuardResult {
+	if !c.lastResort() {
+		return result(GuardSight, unavailable(in, c.affects(in)), "every check that bears on it can see")
 	}
-	return []GuardResult{paused, reboot, {GuardSight, unavailable(in, c.affects(in))}, veto, grace}
+	at, isCheck := in.ReportedAt[c.Trigger.Check]
+	silent := when(isCheck && at < c.LookedAt, fmt.Sprintf("the %s check has not answered again", c.Trigger.Check))
+	return result(GuardSight, silent, "it does not need the checks to see the GPUs")
+}
+
+// veto also holds back a reset of one GPU and a reboot for a check that does not want the GPUs reset just now.
+func veto(c Candidate, in Input) GuardResult {
+	found := GuardResult{Guard: GuardVeto, Detail: "no check objects"}
+	for _, v := range in.Vetoes {
+		notNow := v.Remedy == check.FabricReset && !v.Unsupported && (c.oneGPU() || c.Reboots)
+		// One that means wait outweighs one that would let the finding move on.
+		if (v.Remedy == c.Strategy || notNow) && (found.Refusal == "" || (found.Cannot && !v.Unsupported)) {
+			found = GuardResult{Guard: GuardVeto, Refusal: v.Reason, Cannot: v.Unsupported, InFlux: !v.Unsupported}
+		}
+	}
+	return found
+}
+
+func (c Candidate) needsReboot(in Input) string {
+	return when(c.Grave() && !c.lastResort(), needsReboot(in))
 }
 
 // needsReboot names a fatal condition that only a reboot cures, or returns "".
@@ -86,36 +125,13 @@ func Recheck(c Candidate, in Input, since check.Uptime) (refusal string, settled
 			refusal, settled = fmt.Sprintf("the %s check has not answered again", shown.Name), false
 		}
 	}
+	if objection := cmp.Or(c.needsReboot(in), veto(c, in).Refusal); objection != "" {
+		return objection, true
+	}
+	if c.Reboots {
+		// A pause that waited for this repair to end would wait for the node to go down.
+		return when(in.Paused, "an operator has asked for a pause"), settled
+	}
 	hasASay := func(name string) bool { return slices.Contains(in.Vetoing, name) }
-	refusal = cmp.Or(refusal, unavailable(in, hasASay))
-	for _, result := range guards(c, in) {
-		if result.Refusal != "" && (result.Guard == GuardReboot || result.Guard == GuardVeto) {
-			return result.Refusal, true
-		}
-	}
-	return refusal, settled
-}
-
-type refusal struct {
-	GuardResult
-	until check.Uptime
-}
-
-// refuse costs no attempt, and is logged only if its reason is new.
-func (m *Machine) refuse(c Candidate, result GuardResult, now check.Uptime) {
-	if m.refusals[c.budget()].GuardResult != result {
-		m.changes = append(m.changes, status.Transition{
-			Event: status.Action, Repair: c.repair(status.Refused),
-			Message: fmt.Sprintf("%s on %s is blocked by the %s guard: %s.",
-				c.Strategy, c.Target, result.Guard, result.Refusal),
-		})
-	}
-	m.refusals[c.budget()] = refusal{result, now.Add(m.settings.Rejudge)}
-}
-
-// Reevaluate says that the node has changed, so that refusals are evaluated again.
-func (m *Machine) Reevaluate() {
-	for b, r := range m.refusals {
-		m.refusals[b] = refusal{GuardResult: r.GuardResult}
-	}
+	return cmp.Or(refusal, unavailable(in, hasASay)), settled
 }

@@ -19,6 +19,18 @@ type Incident struct {
 	Debts []Debt `json:"debts,omitempty"`
 	// Reported are the agent's own findings, as the outputs were last told.
 	Reported []status.Finding `json:"reported,omitempty"`
+	// Tried counts the attempts that have ended and were not called off, in the order of the first of each.
+	Tried []Tried `json:"tried,omitempty"`
+	// HandOver is empty until the site's command has run, or may have. HandOverError is why it did not work.
+	HandOver      Progress `json:"hand_over,omitempty"`
+	HandOverError string   `json:"hand_over_error,omitempty"`
+}
+
+// Tried is how often an incident has tried a strategy on a target.
+type Tried struct {
+	budget
+	Attempts int `json:"attempts"`
+	Failures int `json:"failures,omitempty"`
 }
 
 // Debt is a step that an attempt owed when it ended. It is retried until it works.
@@ -31,17 +43,26 @@ type Debt struct {
 	Tries   int          `json:"tries,omitempty"`
 	Error   string       `json:"error,omitempty"`
 	RetryAt check.Uptime `json:"retry_at,omitempty"`
+	// Failures leaves out the tries that were only postponed.
+	Failures int `json:"failures,omitempty"`
+	// Hung marks the wait for a reset that has timed out in this boot. No other debt is tried before it is paid.
+	Hung bool `json:"hung,omitempty"`
 	// Waived says that an operator cleared it. It gets one more try, and is not reported.
 	Waived bool `json:"waived,omitempty"`
 }
 
 func (d Debt) is(s Step) bool { return d.Step.Op == s.Op && slices.Equal(d.Step.Args, s.Args) }
 
+func (d Debt) coveredBy(s Step) bool { return d.is(s) || (d.Step.Proof && s.provesAll()) }
+
 func (i *Incident) clone() *Incident {
 	if i == nil {
 		return nil
 	}
-	return &Incident{slices.Clone(i.Findings), i.Rung, slices.Clone(i.Debts), slices.Clone(i.Reported)}
+	c := *i
+	c.Findings, c.Debts = slices.Clone(i.Findings), slices.Clone(i.Debts)
+	c.Reported, c.Tried = slices.Clone(i.Reported), slices.Clone(i.Tried)
+	return &c
 }
 
 // WithoutAttempt returns the state as it would be if the attempt in progress ended now, with what it owes as debts.
@@ -61,6 +82,18 @@ func (s State) WithoutAttempt() State {
 
 // Owes reports whether a repair is under way or has left a debt.
 func (s State) Owes() bool { return s.Attempt != nil || len(s.debts()) > 0 }
+
+// ResetHangs reports whether a reset has outlasted its attempt, and is not known to have ended.
+func (s State) ResetHangs() bool {
+	return slices.ContainsFunc(s.debts(), func(d Debt) bool { return d.Hung })
+}
+
+func (s State) handOver() Progress {
+	if s.Incident == nil {
+		return ""
+	}
+	return s.Incident.HandOver
+}
 
 func (s State) debts() []Debt {
 	if s.Incident == nil {
@@ -82,13 +115,16 @@ func (s *State) open(c Candidate) {
 
 // takeOver adds what an attempt that has ended still owes.
 func (i *Incident) takeOver(a *Attempt) {
-	for _, step := range a.owed() {
-		debt := Debt{Repair: a.saved(), Since: a.Started, Step: step, Error: step.Error}
+	for n, step := range a.owed() {
+		debt := Debt{Repair: a.saved(), Since: a.Started, Step: step, Error: step.Error, Hung: a.Hung && n == 0}
+		if step.Progress == Broke {
+			debt.Failures = 1
+		}
 		if step.Error != "" {
 			debt.Tries = 1
 		}
 		debt.Step.Error = ""
-		i.Debts = append(slices.DeleteFunc(i.Debts, func(d Debt) bool { return d.is(step) }), debt)
+		i.Debts = append(slices.DeleteFunc(i.Debts, func(d Debt) bool { return d.coveredBy(step) }), debt)
 	}
 	// The proof comes after whatever any attempt owes.
 	proofLast := func(d Debt) int {
@@ -100,13 +136,46 @@ func (i *Incident) takeOver(a *Attempt) {
 	slices.SortStableFunc(i.Debts, func(a, b Debt) int { return proofLast(a) - proofLast(b) })
 }
 
+// noteResult counts an attempt that has ended.
+func (i *Incident) noteResult(a *Attempt) {
+	if a.calledOff() {
+		return
+	}
+	if i.tried(a.budget()) < 0 {
+		i.Tried = append(i.Tried, Tried{budget: a.budget()})
+	}
+	t := &i.Tried[i.tried(a.budget())]
+	t.Attempts++
+	if a.Failure != "" {
+		t.Failures++
+	}
+	if a.HandsOver {
+		i.HandOver, i.HandOverError = Done, ""
+		if slices.ContainsFunc(a.Steps, func(s Step) bool { return s.Progress != Done }) {
+			i.HandOver, i.HandOverError = Broke, a.Failure
+		}
+	}
+}
+
+// tried is the index of a budget in Tried, or -1.
+func (i *Incident) tried(b budget) int {
+	return slices.IndexFunc(i.Tried, func(t Tried) bool { return t.budget == b })
+}
+
+func (i *Incident) handOverResult() string {
+	if i.HandOver == Done {
+		return "it was handed over to the site's command"
+	}
+	return "it could not be handed over: " + i.HandOverError
+}
+
 // settle strikes off the debts that a step which is done has paid.
-func (i *Incident) settle(done Step) {
+func (i *Incident) settle(done Step, by Candidate) {
 	if done.Proof && slices.ContainsFunc(i.Debts, blocksProof) {
 		return // it proved a node that is still being put together
 	}
-	i.Debts = slices.DeleteFunc(i.Debts, func(d Debt) bool { return d.is(done) })
-	if done.ResetsDevices {
+	i.Debts = slices.DeleteFunc(i.Debts, func(d Debt) bool { return d.coveredBy(done) })
+	if done.ResetsDevices && !by.oneGPU() {
 		for n := range i.Debts {
 			i.Debts[n].Step.Latch = "" // what it warned of needed a reset to be missing
 		}
@@ -120,11 +189,15 @@ func (i *Incident) rebooted() {
 	for n := range i.Debts {
 		d := &i.Debts[n]
 		d.Since, d.RetryAt, d.Tries, d.Step.Latch, d.Step.Progress = 0, 0, 0, "", ""
+		d.Failures, d.Hung = 0, false
 	}
 }
 
 // clear is an operator's word: of one of the agent's own codes, or of all if code is empty.
 func (i *Incident) clear(code check.Code) {
+	if code == "" {
+		i.Tried, i.HandOver, i.HandOverError = nil, "", "" // a fault that is still there is a new incident
+	}
 	restores := func(d Debt) bool { return d.Step.Restores != "" }
 	if code == ServiceNotRestored.Code {
 		i.Debts = slices.DeleteFunc(i.Debts, restores)
@@ -136,7 +209,7 @@ func (i *Incident) clear(code check.Code) {
 	}
 	for n := range i.Debts {
 		d := &i.Debts[n]
-		d.RetryAt, d.Waived = 0, d.Waived || (code == "" && d.Step.Optional)
+		d.RetryAt, d.Failures, d.Waived = 0, 0, d.Waived || (code == "" && d.Step.Optional)
 	}
 }
 
@@ -161,7 +234,8 @@ func listSteps(debts []Debt) string {
 func (m *Machine) Handover() []Task {
 	var tasks []Task
 	for _, d := range m.state.WithoutAttempt().debts() {
-		if a := m.state.Attempt; a != nil && d.Step.Restores != "" && d.Since == a.Started && d.Step.Progress != Broke {
+		a := m.state.Attempt
+		if a != nil && !a.lastResort() && d.Step.Restores != "" && d.Since == a.Started && d.Step.Progress != Broke {
 			tasks = append(tasks, d.task(nil))
 		}
 	}

@@ -20,13 +20,15 @@ type Settings struct {
 	Window, Backoff, VerifyTimeout time.Duration
 	// Rejudge is how long a refusal stands if nothing is seen to change.
 	Rejudge time.Duration
+	// MaxReboots stands in for MaxAttempts in a strategy that reboots.
+	MaxReboots int
 }
 
 // Strategy is the pure half of a strategy.
 type Strategy interface {
 	Name() check.Remedy
 	// Claim says whether the strategy can cure the finding, and on what it would act.
-	// The finding is zero when an operator names the strategy on a healthy node.
+	// When an operator names the strategy on a healthy node the finding is zero, but for any GPU that they name.
 	Claim(f status.Finding, units []check.ResetUnit) (target check.Entity, ok bool)
 }
 
@@ -45,6 +47,8 @@ type Input struct {
 	Unrelated, Vetoing []string
 	// PolledAt is, for each check, when the latest poll that it has answered in any way began.
 	PolledAt map[string]check.Uptime
+	// ReportedAt is the same for the latest poll that it answered with a report.
+	ReportedAt map[string]check.Uptime
 }
 
 // State is what must outlast the agent and the boot.
@@ -102,6 +106,8 @@ type Machine struct {
 	startedPollFrom check.Uptime
 	// retried says that the debts have been made due for the request.
 	retried bool
+	// unsuited are the strategies that cannot work for the request.
+	unsuited []check.Remedy
 }
 
 // New resumes from saved state. The stack is in order of preference.
@@ -145,9 +151,9 @@ func (m *Machine) Acting() bool {
 	return m.state.Phase == status.Recovering || m.paying != nil
 }
 
-// ResetBegan is when a reset began whose result is not known yet, or zero.
+// ResetBegan is when a reset of all GPUs began whose result is not known yet, or zero.
 func (m *Machine) ResetBegan() check.Uptime {
-	if a := m.state.Attempt; a != nil {
+	if a := m.state.Attempt; a != nil && !a.oneGPU() {
 		if i := slices.IndexFunc(a.Steps, func(s Step) bool { return s.ResetsDevices && s.Progress == Begun }); i >= 0 {
 			return cmp.Or(a.Steps[i].Started, a.Started)
 		}
@@ -156,9 +162,9 @@ func (m *Machine) ResetBegan() check.Uptime {
 }
 
 // Rebooted carries the budgets and the debts over from a boot that lasted at least uptime. An attempt that the
-// reboot cut short counts as failed.
+// reboot cut short counts as failed, and one that asked for it goes on.
 func (m *Machine) Rebooted(uptime check.Uptime) {
-	if a := m.state.Attempt; a != nil {
+	if a := m.state.Attempt; a != nil && !a.rebooted(uptime) {
 		a.fail("the node rebooted")
 		m.conclude(uptime)
 	}
@@ -179,6 +185,9 @@ func (m *Machine) Clear() error { return m.ClearCode("") }
 func (m *Machine) ClearCode(code check.Code) error {
 	if m.state.Attempt != nil {
 		return ErrInProgress
+	}
+	if m.state.ResetHangs() {
+		return errors.New("a reset has not ended, and the node cannot be used until it does; reboot the node")
 	}
 	m.state.Spent, m.calledOff, m.notBefore = nil, 0, 0
 	if m.state.Incident != nil {
@@ -264,11 +273,10 @@ func (m *Machine) Changes() ([]status.Transition, []Outcome) {
 	return changes, outcomes
 }
 
-// needsRepair reports whether anything is owed, or any finding is fatal or one that a strategy could cure.
+// needsRepair reports whether anything is owed, or any finding is fatal or one that `repair` would cure.
 func (m *Machine) needsRepair(in Input) bool {
 	return len(m.owed()) > 0 || slices.ContainsFunc(in.Findings, func(f status.Finding) bool {
-		_, curable := m.claim(f, in, func(check.Remedy) bool { return true })
-		return f.Severity == check.Fatal || curable
+		return f.Severity == check.Fatal || m.claims(f, in, m.offered) != nil
 	})
 }
 
@@ -290,32 +298,4 @@ func awaitPoll(from *check.Uptime, in Input, matters func(name string) bool) (Ac
 		}
 	}
 	return Action{}, true
-}
-
-// Status describes what the machine is doing, or what keeps it from doing anything.
-func (m *Machine) Status(in Input) status.Recovery {
-	s := status.Recovery{State: m.state.Phase, Target: check.Node, Owes: listSteps(m.owed())}
-	if s.State == status.Failed || s.State == status.Recovering {
-		s.Detail = m.state.Why
-	}
-	candidates := m.candidates(in)
-	if a := m.state.Attempt; a != nil {
-		candidates = []Candidate{a.Case}
-		if m.Repairing() {
-			s.Detail = a.progress()
-		}
-	}
-	if len(candidates) == 0 {
-		s.Would = m.wouldRun(in)
-		return s
-	}
-	c := candidates[0]
-	s.Target, s.Attempts = c.Target, len(m.counted(c, in.Now))
-	if s.State == status.Degraded && in.Now < m.notBefore {
-		s.Detail = "the last attempt was called off: " + m.whyCalledOff
-	}
-	if r, refused := m.refusals[c.budget()]; refused {
-		s.Guard, s.Blocked = r.Guard, r.Refusal
-	}
-	return s
 }

@@ -3,6 +3,7 @@ package recovery
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 )
@@ -29,7 +30,10 @@ type Step struct {
 	Latch        check.Code `json:"latch,omitempty"`
 	LatchMessage string     `json:"latch_message,omitempty"`
 	// Proof steps come last, and run once a fresh poll has found the node well.
+	// One with Args proves only the GPU that they name.
 	Proof bool `json:"proof,omitempty"`
+	// AwaitsBoot marks the step that the next boot ends.
+	AwaitsBoot bool `json:"awaits_boot,omitempty"`
 
 	// Effect is what the step does to the node. Restores is the unit that it starts again, or Node for a setting.
 	Effect   Effect       `json:"effect,omitempty"`
@@ -74,8 +78,10 @@ type Task struct {
 	Strategy check.Remedy
 	Step
 	Devices []check.Device
-	// FabricUnit is that of the repair.
+	// FabricUnit, Device and Cure are those of the repair.
 	FabricUnit check.Entity
+	Device     check.Device
+	Cure       check.Cure
 	// Resumed says that an earlier agent began the step, or that it is a debt.
 	Resumed bool
 	// Restoring says that the step puts the node back together, and so runs even if it cannot be saved first.
@@ -96,14 +102,20 @@ var ErrChecksOnly = errors.New("no bytes were copied")
 
 func worked(err error) bool { return err == nil || errors.Is(err, ErrChecksOnly) }
 
-func howProved(err error) string {
-	if err != nil {
+func (s Step) provesAll() bool { return s.Proof && len(s.Args) == 0 }
+
+func (s Step) howProved(err error) string {
+	switch {
+	case err != nil:
 		return "by the checks alone: " + err.Error()
+	case !s.provesAll():
+		return "with real copies on that GPU, and to each idle peer"
 	}
 	return "with real copies between the GPUs"
 }
 
-// ErrTimedOut is wrapped by a step that would hang again if it were tried again. It ends in the failed state.
+// ErrTimedOut is wrapped by a step that would hang again if it were tried again. Only a last resort
+// can follow it.
 var ErrTimedOut = errors.New("timed out")
 
 // Attempt is a repair in progress.
@@ -119,6 +131,10 @@ type Attempt struct {
 	Proved    string `json:"proved,omitempty"`
 	// WasFailed is why the state was failed when an operator began the attempt.
 	WasFailed string `json:"was_failed,omitempty"`
+	// Hung says that it ended with a step that timed out and still runs.
+	Hung bool `json:"hung,omitempty"`
+	// BeforeBoot is how long it had run when the node rebooted for it. Started is zero from then on.
+	BeforeBoot time.Duration `json:"before_boot,omitempty"`
 }
 
 func (a *Attempt) clone() *Attempt {
@@ -214,4 +230,17 @@ func (a *Attempt) progress() string {
 		return a.Steps[i].Text
 	}
 	return "verify with a fresh look"
+}
+
+// rebooted ends the steps that wait for this boot, and reports whether the attempt had asked for it.
+func (a *Attempt) rebooted(uptime check.Uptime) bool {
+	i := slices.IndexFunc(a.Steps, func(s Step) bool { return s.AwaitsBoot && s.Progress != Done })
+	if i < 0 || !a.touched() || a.Failure != "" {
+		return false
+	}
+	for n := range a.Steps[:i+1] {
+		a.Steps[n].Progress = Done
+	}
+	a.BeforeBoot, a.Started = max(0, uptime.Sub(a.Started)), 0
+	return true
 }

@@ -91,6 +91,15 @@ type Recovery struct {
 	Detail string `json:"detail,omitempty"`
 	// Owes lists the steps that a repair has yet to do, and retries.
 	Owes string `json:"owes,omitempty"`
+	// Allow is what [recovery] allow names, gentlest first.
+	Allow Strategies `json:"allow"`
+	// Rung is the strategy that runs, is next to run, or ran last. Next follows it if it does not work.
+	Rung check.Remedy `json:"rung,omitempty"`
+	Next check.Remedy `json:"next,omitempty"`
+	// Tried lists the attempts of this incident.
+	Tried string `json:"tried,omitempty"`
+	// HandedOver says that the site's command has taken the node.
+	HandedOver bool `json:"handed_over,omitempty"`
 }
 
 // Guard names a reason for which a repair can be refused.
@@ -139,6 +148,8 @@ type Finding struct {
 	Occurrences int `json:"occurrences,omitempty"`
 	// NeedsReboot says that no reset cures it, whatever Remedy has become.
 	NeedsReboot bool `json:"needs_reboot,omitempty"`
+	// Cure is what the agent may try beyond Remedy.
+	Cure check.Cure `json:"cure,omitempty"`
 }
 
 // Symptom is a condition that a finding explains.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
@@ -37,9 +38,7 @@ func surveyGPUs(env Env, c recovery.Candidate) gpuSurvey {
 		return slices.Contains(env.Ignored, g.Address) && !read(g.Address)
 	})}
 	s.whole = len(s.known) == len(snapshot.GPUs)
-	if snapshot.Started < c.LookedAt || snapshot.Problem() != "" || len(snapshot.GPUs) == 0 {
-		s.err = errUnread
-	}
+	stale := snapshot.Started < c.LookedAt || snapshot.Problem() != "" || len(snapshot.GPUs) == 0
 	// NVML often gives no address along with an error, so those errors can only be counted.
 	needsReset, otherErrors := 0, 0
 	for _, g := range snapshot.GPUs {
@@ -63,7 +62,24 @@ func surveyGPUs(env Env, c recovery.Candidate) gpuSurvey {
 	if len(s.unread) > needsReset || otherErrors > ignoredUnread {
 		s.err = errUnread
 	}
+	isFaulty := func(d check.Device) bool { return c.Trigger.Entity.Within(d.Entity) && !read(d.Address) }
+	switch {
+	case stale:
+		s.err = errUnread
+	case env.only.Address != "":
+		s.err = nil // the others are left alone, and the target is taken as it was last read
+	case s.err != nil && slices.ContainsFunc(c.Devices, isFaulty):
+		s.err = impossible{s.err} // the very fault keeps that GPU from answering
+	}
 	return s
+}
+
+// get returns what is known of one GPU.
+func (s gpuSurvey) get(address string) (gpu.GPU, bool) {
+	if i := slices.IndexFunc(s.known, func(g gpu.GPU) bool { return g.Address == address }); i >= 0 {
+		return s.known[i], true
+	}
+	return gpu.GPU{}, false
 }
 
 func (s gpuSurvey) anyGPU(test func(gpu.GPU) bool) bool { return slices.ContainsFunc(s.known, test) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -29,6 +30,10 @@ func foreignHolders(ctx context.Context, env Env, allowed []string, devices []ch
 	if err != nil {
 		return 0, fmt.Errorf("cannot tell what holds the GPUs: %w", err)
 	}
+	return nameHolders(env, holders, devices)
+}
+
+func nameHolders(env Env, holders []proc.Holder, devices []check.Device) (int, error) {
 	if len(holders) == 0 {
 		return 0, nil
 	}
@@ -53,11 +58,27 @@ func awaitPassing(ctx context.Context, env Env, allowed []string) ([]proc.Holder
 		}
 		reader, _ := env.GPUs.User()
 		holders = slices.DeleteFunc(holders, func(h proc.Holder) bool {
-			return h.PID == reader.PID || (h.Unit != "" && slices.Contains(allowed, h.Unit))
+			return h.PID == reader.PID || (h.Unit != "" && slices.Contains(allowed, h.Unit)) || !mayHoldTarget(env, h)
 		})
 		if len(holders) == 0 || slices.ContainsFunc(holders, lasting) || env.Clock.Now() >= deadline ||
 			!clock.Sleep(ctx, env.Clock, passingPoll) {
 			return holders, nil
 		}
 	}
+}
+
+// mayHoldTarget is false for a process that a reset of one GPU leaves alone. If that GPU's device file is not
+// known, it may be any that is not another GPU's.
+func mayHoldTarget(env Env, h proc.Holder) bool {
+	if env.only.Address == "" {
+		return true
+	}
+	held := gpu.DeviceFiles(h)
+	for _, g := range env.GPUs.Latest().Good(env.GPUs.LastGood()) {
+		if g.Address == env.only.Address {
+			return g.HeldBy(h)
+		}
+		held = slices.DeleteFunc(held, func(file string) bool { return file == g.DeviceFile() })
+	}
+	return len(held) > 0
 }

@@ -30,17 +30,23 @@ var proof = recovery.Step{
 	Proof: true, Resumable: true, Effect: recovery.Passive,
 }
 
-// takeDown is the steps up to the reset, and the reset.
-func (s survey) takeDown() []recovery.Step {
+// makeRoom is how every reset begins: it looks for jobs, and stops the clients.
+func makeRoom(on check.Entity, mayHold, clients []string) []recovery.Step {
 	steps := []recovery.Step{
 		{Op: opEvidence, Text: "save the evidence"},
 		{Op: opLock, Text: "take the GPU lock"},
-		{Op: opHolders, Args: s.mayHold(), Text: "look for jobs on the GPUs"},
+		{Op: opHolders, Args: mayHold, Text: "look for jobs on " + string(on)},
 	}
+	if clients == nil {
+		return steps
+	}
+	return append(steps, recovery.Step{Op: opStopClient, Args: clients, Text: "stop " + strings.Join(clients, ", ")})
+}
+
+// takeDown is the steps up to the reset, and the reset.
+func (s survey) takeDown() []recovery.Step {
+	steps := makeRoom("the GPUs", s.mayHold(), s.clientNames())
 	add := func(step recovery.Step) { steps = append(steps, step) }
-	if clients := s.clientNames(); clients != nil {
-		add(recovery.Step{Op: opStopClient, Args: clients, Text: "stop " + strings.Join(clients, ", ")})
-	}
 	var fabric []string
 	if s.fabricRuns() {
 		fabric = []string{s.fabric.Name}
@@ -71,10 +77,7 @@ func (s survey) takeDown() []recovery.Step {
 // bringUp is the steps after the reset, and those that put the node back if there is none.
 func (s survey) bringUp(env Env) []recovery.Step {
 	fabric := []string{s.fabric.Name}
-	steps := []recovery.Step{
-		{Op: opAwaitReset, Text: "wait until the reset has ended", If: opReset, Unless: opReset},
-		{Op: opStart, Args: fabric, Text: "start " + s.fabric.Name},
-	}
+	steps := []recovery.Step{{Op: opStart, Args: fabric, Text: "start " + s.fabric.Name}}
 	add := func(step recovery.Step) { steps = append(steps, step) }
 	if s.fabricRuns() {
 		bare := recovery.Step{
@@ -87,17 +90,29 @@ func (s survey) bringUp(env Env) []recovery.Step {
 		}
 		add(bare)
 	}
-	for _, client := range slices.Backward(s.clientNames()) {
+	var persistence []string
+	if on := s.gpus.persistent(); on != nil {
+		persistence = persistenceArgs(on, s.gpus.whole && len(on) == len(s.gpus.known), "1")
+	}
+	return append(s.putBack(env, steps, s.clientNames(), persistence), proof)
+}
+
+// putBack is how every reset ends, but for its proof. First comes before the clients are started, and persistence
+// is the arguments that turn persistence mode on again, or nil.
+func (s survey) putBack(env Env, first []recovery.Step, clients, persistence []string) []recovery.Step {
+	steps := []recovery.Step{{Op: opAwaitReset, Text: "wait until the reset has ended", If: opReset, Unless: opReset}}
+	steps = append(steps, first...)
+	add := func(step recovery.Step) { steps = append(steps, step) }
+	for _, client := range slices.Backward(clients) {
 		add(recovery.Step{Op: opStart, Args: []string{client}, Text: "start " + client, If: opStopClient})
 	}
-	if on := s.gpus.persistent(); on != nil {
+	if persistence != nil {
 		// Stopping nvidia-persistenced turns it off too.
 		firstChange := opPersistenceOff
-		if len(s.clients) > 0 {
+		if len(clients) > 0 {
 			firstChange = opStopClient
 		}
-		args := persistenceArgs(on, s.gpus.whole && len(on) == len(s.gpus.known), "1")
-		add(recovery.Step{Op: opPersistenceOn, Args: args, Text: "turn persistence mode on again", If: firstChange})
+		add(recovery.Step{Op: opPersistenceOn, Args: persistence, Text: "turn persistence mode on again", If: firstChange})
 	}
 	if len(env.Config.AfterReset) > 0 {
 		add(recovery.Step{Op: opAfterReset, Args: s.mayHold(), Text: "run after_reset"})
@@ -106,10 +121,10 @@ func (s survey) bringUp(env Env) []recovery.Step {
 	for i := range steps {
 		steps[i].Resumable = true
 	}
-	return append(steps, proof)
+	return steps
 }
 
-// markEffects says what each step of a fabric reset changes, and when it is owed.
+// markEffects says what each step of a reset changes, and when it is owed.
 func markEffects(steps []recovery.Step) {
 	stopsFabric := slices.ContainsFunc(steps, func(s recovery.Step) bool { return s.Op == opStopFabric })
 	for i := range steps {

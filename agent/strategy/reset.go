@@ -40,16 +40,7 @@ func forgetReset(ctx context.Context, env Env) error {
 // reset never launches when it resumes: the check for holders that came before it is too old by then.
 func reset(ctx context.Context, env Env, task recovery.Task) error {
 	if !task.Resumed {
-		if err := recheck(ctx, env, nil, task.Devices); err != nil {
-			return notStarted(err)
-		}
-		launching, cancel := context.WithTimeout(ctx, askTimeout)
-		defer cancel()
-		const description = "Reset of all GPUs by fabricwarden"
-		job := unit.Transient{
-			Name: ResetUnit, Description: description, Argv: []string{"nvidia-smi", "-r"}, Before: task.Args,
-		}
-		if err := env.Units.Launch(launching, job); err != nil {
+		if err := launchReset(ctx, env, task); err != nil {
 			return err
 		}
 	}
@@ -68,10 +59,55 @@ func reset(ctx context.Context, env Env, task recovery.Task) error {
 	case state.Active != unit.Failed:
 		return errors.New("it did not run to its end")
 	}
-	return whyResetFailed(ctx, env, state, task.Devices)
+	return whyResetFailed(ctx, env, state, task)
 }
 
-func never(unit.State) bool { return false }
+func launchReset(ctx context.Context, env Env, task recovery.Task) error {
+	job := unit.Transient{
+		Name: ResetUnit, Description: "Reset of all GPUs by fabricwarden",
+		Argv: resetArgv(task.Device, task.Cure), Before: task.Args,
+	}
+	if env.only.Address != "" {
+		job.Description = fmt.Sprintf("Reset of %s by fabricwarden", env.only.Entity)
+		if err := fabricStillRuns(ctx, env, task.FabricUnit); err != nil {
+			return notStarted(err)
+		}
+	}
+	if err := recheck(ctx, env, runsThrough(env, task), task.Devices); err != nil {
+		return notStarted(err)
+	}
+	launching, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	return env.Units.Launch(launching, job)
+}
+
+// resetArgv resets one GPU, or all if only is zero.
+func resetArgv(only check.Device, cure check.Cure) []string {
+	switch {
+	case only.Address == "":
+		return []string{"nvidia-smi", "-r"}
+	case cure == check.CureBusReset:
+		return []string{"nvidia-smi", "-r", "bus", "-i", only.Address}
+	}
+	return []string{"nvidia-smi", "-r", "-i", only.Address}
+}
+
+// runsThrough lists the units that may hold a GPU while it is reset.
+func runsThrough(env Env, task recovery.Task) []string {
+	if env.only.Address == "" {
+		return nil
+	}
+	return []string{string(task.FabricUnit)}
+}
+
+// outlastReset waits for a reset that has timed out. As a debt it only looks, so that a reboot can begin meanwhile.
+func outlastReset(ctx context.Context, env Env, task recovery.Task) error {
+	_, err := awaitReset(ctx, env, func(unit.State) bool { return task.Owed })
+	if errors.Is(err, recovery.ErrTimedOut) {
+		return notStarted(errors.New(ResetUnit + " is still running"))
+	}
+	return errors.Join(err, forgetReset(ctx, env))
+}
 
 // awaitReset returns once the unit is known to have ended. While systemd cannot be asked, it may still run.
 func awaitReset(ctx context.Context, env Env, overdue func(unit.State) bool) (unit.State, error) {
@@ -91,7 +127,7 @@ func awaitReset(ctx context.Context, env Env, overdue func(unit.State) bool) (un
 	}
 }
 
-func whyResetFailed(ctx context.Context, env Env, state unit.State, devices []check.Device) error {
+func whyResetFailed(ctx context.Context, env Env, state unit.State, task recovery.Task) error {
 	reasons := []string{fmt.Sprintf("it exited with status %d", state.ExitStatus)}
 	entries, _ := env.Journal(ctx, ResetUnit)
 	if i := slices.IndexFunc(entries, func(e unit.Entry) bool { return e.At >= state.Started }); i >= 0 {
@@ -100,7 +136,7 @@ func whyResetFailed(ctx context.Context, env Env, state unit.State, devices []ch
 			reasons = append(reasons, entry.Text)
 		}
 	}
-	if _, err := foreignHolders(ctx, env, nil, devices); err != nil {
+	if _, err := foreignHolders(ctx, env, runsThrough(env, task), task.Devices); err != nil {
 		reasons = append(reasons, err.Error())
 	}
 	if platform.ModuleLoaded(env.Files, "nvidia_drm") {

@@ -73,7 +73,7 @@ func mayStartLate(ctx context.Context, env Env, task recovery.Task) error {
 	}
 	// A start with no reset before it can abort a job.
 	if task.Unless != "" && task.Since > 0 {
-		_, err := foreignHolders(ctx, env, env.Config.Clients, task.Devices)
+		_, err := foreignHolders(ctx, env, env.Config.AllClients(), task.Devices)
 		return err
 	}
 	return nil

@@ -16,15 +16,21 @@ import (
 const GuardUnit status.Guard = "unit"
 
 // startUnit starts a service that crashed or never came up. It stops nothing.
-type startUnit struct{}
+var startUnit = &rung{
+	Descriptor: recovery.Descriptor{
+		Name: check.StartUnit, Scope: recovery.ScopeUnit,
+		Cures: "a unit that crashed, or is enabled and never came up; " +
+			"Fabric Manager only if it certainly has not configured the fabric in this boot",
+		Does: "resets the unit's failed state and starts it",
+	},
+	claim: claimUnit, prepare: prepareStartUnit, run: runStartUnit,
+}
 
-func (startUnit) Name() check.Remedy { return check.StartUnit }
-
-func (startUnit) Claim(f status.Finding, _ []check.ResetUnit) (check.Entity, bool) {
+func claimUnit(f status.Finding, _ []check.ResetUnit) (check.Entity, bool) {
 	return f.Entity, f.Remedy == check.StartUnit && strings.HasSuffix(string(f.Entity), ".service")
 }
 
-func (startUnit) Prepare(ctx context.Context, env Env, c recovery.Candidate) Plan {
+func prepareStartUnit(ctx context.Context, env Env, c recovery.Candidate) Plan {
 	name := string(c.Target)
 	plan := Plan{Steps: []recovery.Step{{Op: opStart, Args: []string{name}, Text: "start " + name, Resumable: true}}}
 	if c.TouchesFabric() {
@@ -33,11 +39,11 @@ func (startUnit) Prepare(ctx context.Context, env Env, c recovery.Candidate) Pla
 	state, err := env.Units.Get(ctx, name)
 	startable := state.Load == unit.Loaded && (state.Phase() == unit.Crashed || state.Phase() == unit.NeverStarted)
 	reason := fmt.Sprintf("%s has not crashed; it is %s and %s", name, state.Load, state.Active)
-	plan.addGuard(GuardUnit, refuseIf(!startable, err, reason))
+	plan.addGuard(GuardUnit, name+" is down, and nobody stopped it", refuseIf(!startable, err, reason))
 	return plan
 }
 
-func (startUnit) Run(ctx context.Context, env Env, task recovery.Task) error {
+func runStartUnit(ctx context.Context, env Env, task recovery.Task) error {
 	if task.Op == opProve {
 		return prove(ctx, env, task)
 	}

@@ -1,6 +1,7 @@
 package strategy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,15 +26,20 @@ const (
 	GuardHolders       status.Guard = "holders"
 )
 
+const (
+	noDependents = "no other unit stops along with those that it stops"
+	migIsOn      = "MIG is on, and a reset would destroy its instances"
+)
+
 // survey is the node as a reset would find it.
 type survey struct {
 	fabric unit.State
 	// clients are those that run.
 	clients []unit.State
-	// unitErr is why a unit could not be read, and dependent names what would be stopped along with one.
-	unitErr, dependent error
-	resetRuns          bool
-	gpus               gpuSurvey
+	// unitErr is why a unit could not be read.
+	unitErr   error
+	resetRuns bool
+	gpus      gpuSurvey
 }
 
 func takeSurvey(ctx context.Context, env Env, c recovery.Candidate) survey {
@@ -45,7 +51,7 @@ func takeSurvey(ctx context.Context, env Env, c recovery.Candidate) survey {
 		}
 		return state
 	}
-	names := slices.Clone(env.Config.Clients)
+	names := env.Config.AllClients()
 	for _, u := range c.Units {
 		if u.Role == check.RoleFabric && s.fabric.Name == "" {
 			s.fabric = get(u.Name)
@@ -58,28 +64,18 @@ func takeSurvey(ctx context.Context, env Env, c recovery.Candidate) survey {
 			s.clients = append(s.clients, state)
 		}
 	}
-	for _, stopped := range append(slices.Clone(s.clients), s.fabric) {
-		for _, name := range stopped.Dependents {
-			if stopped.IsDown() || name == s.fabric.Name || slices.Contains(s.mayHold(), name) {
-				continue
-			}
-			if !strings.HasSuffix(name, ".service") || !get(name).IsDown() {
-				s.dependent = fmt.Errorf(
-					"stopping %s would also stop %s; if that is harmless, add it to [recovery] clients",
-					stopped.Name, name)
-			}
-		}
-	}
 	s.resetRuns = get(ResetUnit).Active == unit.Activating
 	return s
 }
 
 func (s survey) fabricRuns() bool { return s.fabric.Name != "" && !s.fabric.IsDown() }
 
-func (s survey) clientNames() []string {
+func (s survey) clientNames() []string { return unitNames(s.clients) }
+
+func unitNames(units []unit.State) []string {
 	var names []string
-	for _, client := range s.clients {
-		names = append(names, client.Name)
+	for _, u := range units {
+		names = append(names, u.Name)
 	}
 	return names
 }
@@ -92,27 +88,44 @@ func (s survey) mayHold() []string {
 	return s.clientNames()
 }
 
-func (s survey) guards(ctx context.Context, env Env, c recovery.Candidate) Plan {
-	var plan Plan
-	plan.addGuard(GuardFabricManager, refuseIf(s.fabric.Name == "", s.unitErr,
-		"no check vouches that Fabric Manager is this node's to restart"))
-	plan.addGuard(GuardUnit, refuseIf(s.fabric.Phase() == unit.Stopped && !c.Manual, s.unitErr,
-		s.fabric.Name+" was stopped on purpose; `fabricwarden repair` resets the GPUs and starts it"))
-	plan.addGuard(GuardDependents, s.dependent)
-	plan.addGuard(GuardMIG, refuseIf(s.gpus.anyGPU(func(g gpu.GPU) bool { return g.MIG }), s.gpus.err,
-		"MIG is on, and a reset would destroy its instances"))
+// dependent names a unit that would be stopped along with one of these, and that the repair would not start again.
+func (s survey) dependent(ctx context.Context, env Env, stopping []unit.State) error {
+	for _, stopped := range stopping {
+		for _, name := range stopped.Dependents {
+			alsoStopped := slices.ContainsFunc(stopping, func(other unit.State) bool { return other.Name == name })
+			if stopped.IsDown() || alsoStopped {
+				continue
+			}
+			if strings.HasSuffix(name, ".service") {
+				if state, err := env.Units.Get(ctx, name); err != nil {
+					return err
+				} else if state.IsDown() {
+					continue
+				}
+			}
+			if name == s.fabric.Name {
+				return impossible{fmt.Errorf("stopping %s would also stop %s", stopped.Name, name)}
+			}
+			return fmt.Errorf("stopping %s would also stop %s; if that is harmless, add it to [recovery] extra_clients",
+				stopped.Name, name)
+		}
+	}
+	return nil
+}
+
+// addResetGuards adds the guards that a reset of one GPU shares with a reset of all.
+func (s survey) addResetGuards(ctx context.Context, env Env, c recovery.Candidate, plan *Plan) {
 	multiNode, err := s.gpus.multiNode(env)
-	plan.addGuard(GuardMultiNode, refuseIf(multiNode, err,
-		"the GPUs are part of an NVLink domain that spans other nodes"))
-	plan.addGuard(GuardResettable, whyNotResettable(env))
+	plan.addGuard(GuardMultiNode, "the GPUs share no NVLink domain with other nodes",
+		cannotIf(multiNode, err, "the GPUs are part of an NVLink domain that spans other nodes"))
+	plan.addGuard(GuardResettable, "nothing is known that makes nvidia-smi refuse", cannot(whyNotResettable(env)))
 
 	locked := gpu.Obstacle(env.GPUs, env.Clock)
 	if s.resetRuns {
 		locked = errors.New(ResetUnit + " is still running")
 	}
-	plan.addGuard(GuardLock, locked)
+	plan.addGuard(GuardLock, "no probe or other reset is running", locked)
 
 	plan.WaitFor, err = foreignHolders(ctx, env, s.mayHold(), c.Devices)
-	plan.addGuard(GuardHolders, err)
-	return plan
+	plan.addGuard(GuardHolders, fmt.Sprintf("no job holds %s", cmp.Or(c.Device.Entity, "a GPU")), err)
 }

@@ -31,6 +31,8 @@ var (
 		"", check.StartUnit, check.GPUReset, check.FabricReset, check.Operator, check.Reboot, check.Replace,
 	}
 	cures = append(check.Cures(), "")
+	// tried are the cures that the agent can carry out for an observation.
+	tried = []check.Cure{"", check.CureGPUReset, check.CureBusReset, check.CureReboot}
 	kinds = []check.EntityKind{
 		"", check.EntityNode, check.EntityUnit, check.EntityGPU, check.EntityLink, check.EntityPair,
 		check.EntitySwitch, check.EntityAdapter, check.EntityPort, check.EntityDevice,
@@ -181,6 +183,7 @@ func (c *checker) observation(o *check.Observation, conditions []check.Condition
 	c.jobs(o.Jobs)
 	c.require(slices.Contains(kinds, o.Kind), "a bad kind of entity", string(o.Kind))
 	c.require(slices.Contains(remedies, o.Remedy), "a bad remedy", string(o.Remedy))
+	c.require(slices.Contains(tried, o.Cure), "a bad cure", string(o.Cure))
 	c.require(o.Confidence >= 0 && o.Confidence <= 1, "a confidence outside 0 to 1", string(o.Code))
 	c.require(o.At >= 0, "a time before the boot", string(o.Code))
 	c.atMost(len(o.Evidence), check.MaxEvidence, "lines of evidence")

@@ -9,9 +9,13 @@ import (
 )
 
 func encodeRequest(r check.Request) *pb.Request {
+	resets := map[string]int64{}
+	for gpu, at := range r.GPUResets {
+		resets[string(gpu)] = int64(at)
+	}
 	return &pb.Request{
 		Now: int64(r.Now), NotBefore: int64(r.NotBefore), LastReset: int64(r.LastReset),
-		Memory: r.Memory, Learned: r.Learned,
+		Memory: r.Memory, Learned: r.Learned, GpuResets: resets,
 		Devices: protocol.Map(r.Devices, func(d check.Device) *pb.Device {
 			return &pb.Device{
 				Entity: string(d.Entity), Address: d.Address, Uuid: d.UUID, Serial: d.Serial, Slot: int64(d.Slot),
@@ -54,7 +58,7 @@ func decodeReport(r *pb.Report) check.Report {
 			return check.Metric{Name: m.GetName(), Help: m.GetHelp(), Labels: m.GetLabels(), Value: m.GetValue()}
 		}),
 		Vetoes: protocol.Map(r.GetVetoes(), func(v *pb.Veto) check.Veto {
-			return check.Veto{Remedy: check.Remedy(v.GetRemedy()), Reason: v.GetReason()}
+			return check.Veto{Remedy: check.Remedy(v.GetRemedy()), Reason: v.GetReason(), Unsupported: v.GetUnsupported()}
 		}),
 		Units: protocol.Map(r.GetUnits(), func(u *pb.ResetUnit) check.ResetUnit {
 			return check.ResetUnit{Name: u.GetName(), Role: check.Role(u.GetRole())}
@@ -75,6 +79,7 @@ func decodeObservation(o *pb.Observation) check.Observation {
 		Message: o.GetMessage(), Evidence: o.GetEvidence(),
 		At: check.Uptime(o.GetAt()), Confidence: o.GetConfidence(), Routine: o.GetRoutine(),
 		Rule: decodeRule(o.GetRule()), Remedy: check.Remedy(o.GetRemedy()), NextStep: o.GetNextStep(),
+		Cure: check.Cure(o.GetCure()),
 	}
 }
 

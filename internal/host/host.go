@@ -35,6 +35,8 @@ type Node struct {
 	KernelCheckpoint kmsg.Store
 	Run              command.Runner
 	LookPath         func(program string) (string, error)
+	// Volatile says why a folder may not outlast a reboot, or returns "".
+	Volatile func(dir string) (string, error)
 }
 
 // Local is this machine. The GPU lock and snapshot live in runtimeDir.
@@ -47,5 +49,6 @@ func Local(runtimeDir string) Node {
 		KernelCheckpoint: kmsg.File(filepath.Join(runtimeDir, "kmsg.json")),
 		Run:              command.Run,
 		LookPath:         exec.LookPath,
+		Volatile:         volatile,
 	}
 }

@@ -9,14 +9,10 @@ import (
 	"syscall"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
-	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
-
-// daemons hold every GPU open and run nothing on one, wherever they are started from.
-var daemons = []string{fm.Daemon, "nvidia-persistenced", "nvidia-imex", "nv-hostengine"}
 
 // refuseBusy returns nil only if it can show that none of the GPUs is in use. It goes by open device files, and
 // also asks NVML if it may not read those of every process, as in many a container.
@@ -52,7 +48,7 @@ func (p Probe) refuseBusy(ctx context.Context, lock *gpu.Lock, gpus []GPU, board
 }
 
 func (p Probe) harmless(h proc.Holder) bool {
-	return slices.ContainsFunc(daemons, p.Node.Procs.Identify(h.PID).Runs) || slices.Contains(p.Monitors, h.Unit)
+	return gpu.IsDaemon(p.Node.Procs.Identify(h.PID)) || slices.Contains(p.Monitors, h.Unit)
 }
 
 // listProcesses runs the reader under the probe's lock. It does not wait for a reader that passes its deadline:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
@@ -47,13 +46,8 @@ func names(gpus []GPU) string {
 	return text.Join(all)
 }
 
-// named takes 3, gpu3, a UUID or a PCI address.
 func named(wanted string) func(GPU) bool {
-	wanted = strings.ToLower(strings.TrimSpace(wanted))
-	return func(g GPU) bool {
-		name := string(g.Name)
-		return name == wanted || name == "gpu"+wanted || g.Address == wanted || strings.EqualFold(g.UUID, wanted)
-	}
+	return func(g GPU) bool { return check.Device{Entity: g.Name, Address: g.Address, UUID: g.UUID}.Named(wanted) }
 }
 
 // lock waits for a reader, which is brief, and for nothing else.

@@ -63,6 +63,9 @@ type Probe struct {
 	Forced chain.Transport
 	// Progress is called with each result, and may be nil.
 	Progress func(done, total int, c Copy)
+
+	// through, if set, is the address of the GPU that every route must have at one end.
+	through string
 }
 
 // Copy is the result for one direction of one pair.
@@ -131,14 +134,16 @@ func noLibrary(err error) bool {
 }
 
 // routes lists both directions of each pair, or a GPU with itself if it is alone.
-func routes(gpus []GPU) [][2]GPU {
+func (p Probe) routes(gpus []GPU) [][2]GPU {
 	if len(gpus) == 1 {
 		return [][2]GPU{{gpus[0], gpus[0]}}
 	}
 	var all [][2]GPU
 	for i, a := range gpus {
 		for _, b := range gpus[i+1:] {
-			all = append(all, [2]GPU{a, b}, [2]GPU{b, a})
+			if p.through == "" || a.Address == p.through || b.Address == p.through {
+				all = append(all, [2]GPU{a, b}, [2]GPU{b, a})
+			}
 		}
 	}
 	return all
@@ -147,7 +152,7 @@ func routes(gpus []GPU) [][2]GPU {
 func (p Probe) copyAll(ctx context.Context, w *workers, gpus []GPU, record *chain.Record) []Copy {
 	runner := chain.Runner{Policy: p.Policy, Now: p.Node.Clock.Now, Sleep: time.Sleep}
 	var copies []Copy
-	all, dead := routes(gpus), deadGPUs{}
+	all, dead := p.routes(gpus), deadGPUs{}
 	for _, pair := range all {
 		from, to := pair[0], pair[1]
 		route, natural := record.Route(from.Address, to.Address), p.chainFor(from, to)

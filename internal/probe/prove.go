@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -32,26 +34,56 @@ func (p Probe) Prove(ctx context.Context) error {
 	case err != nil:
 		return Postponed{err}
 	}
+	return p.prove(ctx, gpus, board, chain.Record{})
+}
+
+// ProveGPU is Prove after the reset of one GPU. It leaves out the peers that are in use or are named as faulty,
+// and keeps what is on record of other pairs.
+func (p Probe) ProveGPU(ctx context.Context, target check.Device, faulty []check.Entity) error {
+	gpus, board, err := p.choose(ctx)
+	isTarget := func(g GPU) bool { return g.Address == target.Address }
+	switch {
+	case err != nil && !errors.Is(err, errNoGPU):
+		return Postponed{err}
+	case slices.Contains(board.Unread, target.Entity):
+		return Postponed{errors.New("NVML cannot read " + string(target.Entity))}
+	case !slices.ContainsFunc(gpus, isTarget):
+		return NoCopies(string(target.Entity) + " is ignored or in MIG mode")
+	}
+	holders, _ := p.Node.Procs.Holders() // lockIdle refuses if the list is not whole
+	gpus = slices.DeleteFunc(gpus, func(g GPU) bool {
+		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool { return g.HeldBy(h) && !p.harmless(h) })
+		return !isTarget(g) && (inUse || slices.Contains(faulty, g.Name))
+	})
+	record, _ := gpu.Load[chain.Record](p.Dir, chain.RecordFile)
+	record.Routes = slices.DeleteFunc(record.Routes, func(r chain.Route) bool {
+		return r.From == target.Address || r.To == target.Address
+	})
+	p.through = target.Address
+	return p.prove(ctx, gpus, board, record)
+}
+
+func (p Probe) prove(ctx context.Context, gpus []GPU, board Board, record chain.Record) error {
 	lock, err := p.lockIdle(ctx, gpus, board)
 	if err != nil {
 		return Postponed{err}
 	}
 	defer lock.Close()
-	if err := gpu.Save(p.Dir, chain.RecordFile, chain.Record{}); err != nil {
+	if err := gpu.Save(p.Dir, chain.RecordFile, record); err != nil {
 		return Postponed{err}
 	}
 	// A site that prefers host memory has still repaired its NVLinks.
-	if p.Preferred == chain.HostStaged && slices.ContainsFunc(routes(gpus), board.wiredByNVLink) {
+	if p.Preferred == chain.HostStaged && slices.ContainsFunc(p.routes(gpus), board.wiredByNVLink) {
 		p.Preferred = chain.P2P
 	}
-	copies, err := p.run(ctx, lock, gpus, board, chain.Record{})
+	copies, err := p.run(ctx, lock, gpus, board, record)
 	switch {
 	case noLibrary(err):
 		return NoCopies("CUDA is not installed")
 	case err != nil:
 		return err
 	}
-	for i, route := range routes(gpus) {
+	for i, route := range p.routes(gpus) {
 		if err := copies[i].disproves(route, board); err != nil {
 			return fmt.Errorf("%s to %s: %w", copies[i].From, copies[i].To, err)
 		}

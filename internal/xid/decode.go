@@ -93,6 +93,23 @@ func ForAction(action gpu.RecoveryAction) check.Code {
 	return Unrecognised
 }
 
+// CureFor is a bus reset if the driver asks for one, and otherwise empty.
+func CureFor(action gpu.RecoveryAction) check.Cure {
+	if action == gpu.ResetBus {
+		return check.CureBusReset
+	}
+	return ""
+}
+
+// Cure is CureFor the action that a line names, if any.
+func Cure(number int, detail string) check.Cure {
+	if number != RecoveryXid {
+		return ""
+	}
+	action, _ := parseAction(detail)
+	return CureFor(action)
+}
+
 // Routine reports whether a line asks for a reset only to apply a remap. Running jobs may finish then, and a good
 // GPU asks for that now and then.
 func Routine(number int, detail string) bool {

@@ -17,7 +17,9 @@ const (
 	Guest
 	// Tray is part of a rack whose fabric is run from the switch trays.
 	Tray
-	// Other has no fabric, or one that a container runs.
+	// Switchless has GPUs that are linked directly, or not at all.
+	Switchless
+	// Other has switches whose Fabric Manager is not the host's, as when a container runs it.
 	Other
 )
 
@@ -35,20 +37,36 @@ func (e *Env) Place(h Hardware, r Reading) Place {
 	case h.Guest:
 		return Guest
 	}
-	return Other
+	return Switchless
 }
+
+const resetOrReboot = "Stop what uses the GPU and run `nvidia-smi -r`, then `fabricwarden clear`; or reboot."
 
 var resetSteps = map[Place]string{
 	Guest: "Drain this virtual machine, and have it stopped and started on the hypervisor, which resets its GPUs. " +
 		"If it returns, send `fabricwarden report` to whoever runs the hypervisor.",
 	Tray: "Drain the tray and reboot it; do not reset one GPU of a rack's fabric alone. " +
 		"If it returns, look at the switch trays, and send `fabricwarden report` to the vendor.",
-	Other: "Stop what uses the GPU and run `nvidia-smi -r`, then `fabricwarden clear`; or reboot.",
+	Switchless: resetOrReboot,
+	Other:      resetOrReboot,
 }
 
-// ResetByHand gives an observation that needs a reset to the operator, where the agent cannot do one.
+// ResetByHand gives an observation that needs a fabric reset to the operator, where the agent cannot do one.
+// A reboot does as much, except in a guest, where it leaves the GPUs as they are.
 func (p Place) ResetByHand(o *check.Observation) {
-	if p != Host {
-		o.Remedy, o.NextStep = check.Operator, resetSteps[p]
+	if p == Host {
+		return
+	}
+	o.Remedy, o.NextStep, o.Cure = check.Operator, resetSteps[p], check.CureReboot
+	if p == Guest {
+		o.Cure = ""
+	}
+}
+
+// ResetAlone is ResetByHand for an observation that a reset of its GPU alone cures, by the given means.
+func (p Place) ResetAlone(o *check.Observation, how check.Cure) {
+	p.ResetByHand(o)
+	if o.Entity.Kind() == check.EntityGPU && (p == Host || p == Switchless) {
+		o.Cure = how
 	}
 }

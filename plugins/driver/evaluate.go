@@ -23,7 +23,7 @@ type facts struct {
 	reading   board.Reading
 	events    []kmsg.Event
 	log       *kmsg.Log
-	lastReset check.Uptime
+	lastReset func(gpu check.Entity) check.Uptime
 }
 
 func evaluate(f facts, m *memory, known *learned) check.Report {
@@ -44,7 +44,7 @@ func evaluate(f facts, m *memory, known *learned) check.Report {
 	for i, o := range found {
 		switch {
 		case o.Code == resetRequired.Code:
-			f.place.ResetByHand(&found[i])
+			f.place.ResetAlone(&found[i], cmp.Or(o.Cure, check.CureGPUReset))
 		case o.Code == gpuLost.Code && f.place == board.Guest:
 			found[i].NextStep = powerCycleElsewhere
 		}
@@ -56,7 +56,7 @@ func evaluate(f facts, m *memory, known *learned) check.Report {
 // GPU. The events in found are in the order of the log.
 func blameLostGPU(f facts, found []check.Observation) {
 	lost := slices.IndexFunc(found, func(o check.Observation) bool {
-		now := o.Rule == check.Rule{} || (o.Rule == check.Latch() && o.At > f.lastReset)
+		now := o.Rule == check.Rule{} || (o.Rule == check.Latch() && o.At > f.lastReset(check.Node))
 		return o.Code == gpuLost.Code && o.Entity.GPUs() != nil && now
 	})
 	for i, o := range found {
@@ -114,7 +114,7 @@ func evaluateGPU(f facts, d check.Device) (check.Observation, bool) {
 	case g.Err == gpu.ResetRequired:
 		o.Code, o.Evidence = resetRequired.Code, byError
 	case xid.ForAction(g.Recovery) != "":
-		o.Code, o.Evidence = xid.ForAction(g.Recovery), byAction
+		o.Code, o.Evidence, o.Cure = xid.ForAction(g.Recovery), byAction, xid.CureFor(g.Recovery)
 	case g.Err != gpu.OK && loggedReset: // a GPU whose firmware has stopped fails calls in many ways
 		o.Code, o.Rule, o.Evidence = resetRequired.Code, stuck, byError
 	case g.Err.Inconclusive():

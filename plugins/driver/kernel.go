@@ -26,7 +26,9 @@ func evaluateKernel(f facts, m *memory, devices []check.Device) []check.Observat
 		case e.Kind == kmsg.ResetWanted:
 			found = append(found, placeReset(f, m, e, devices)...)
 		case ours && troubles[e.Code] != "":
-			found = append(found, board.Latch(e, entity, describe(f, e)))
+			o := board.Latch(e, entity, describe(f, e))
+			o.Cure = xid.Cure(e.Number, e.Detail)
+			found = append(found, o)
 		}
 	}
 	return found
@@ -77,11 +79,12 @@ func placeReset(f facts, m *memory, e kmsg.Event, devices []check.Device) []chec
 	return []check.Observation{o}
 }
 
-// latestOf returns the latest line with one of the codes about one of the devices, since the last reset.
+// latestOf returns the latest line with one of the codes about one of the devices, since that was last reset.
 func (f facts) latestOf(devices []check.Device, codes ...check.Code) (latest kmsg.Event, found bool) {
 	for _, d := range devices {
 		for _, code := range codes {
-			if e, logged := f.log.Latest(code, d.Address); logged && e.At > f.lastReset && e.Seq >= latest.Seq {
+			e, logged := f.log.Latest(code, d.Address)
+			if logged && e.At > f.lastReset(d.Entity) && e.Seq >= latest.Seq {
 				latest, found = e, true
 			}
 		}

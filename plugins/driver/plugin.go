@@ -60,7 +60,7 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	if err != nil || !poll.Hardware.HasGPUs() {
 		return check.Report{NotApplicable: true, Info: map[string]string{"platform": "none"}}, err
 	}
-	f := facts{hardware: poll.Hardware, settings: p.env.Settings, log: p.env.Kernel(), lastReset: req.LastReset}
+	f := facts{hardware: poll.Hardware, settings: p.env.Settings, log: p.env.Kernel(), lastReset: req.LastResetOf}
 	m, known := board.Decode[memory](req.Memory), board.Decode[learned](req.Learned)
 	kernel := poll.Kernel(p.kernel, m.Cursor)
 	m.noteLoad(f.hardware.Driver, kernel.Events, req.Now)

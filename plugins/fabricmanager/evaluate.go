@@ -88,13 +88,10 @@ func reportOn(f facts, found []check.Observation) check.Report {
 	for i := range found {
 		found[i].Entity = check.Entity(f.unit.Name)
 		if !f.ours() || f.config.Shared() {
-			found[i].Remedy = check.Operator
+			found[i].Remedy, found[i].Cure = check.Operator, ""
 		}
 	}
-	report := check.Report{Observations: found, Info: map[string]string{}}
-	if reason := whyNoReset(f); reason != "" {
-		report.Vetoes = []check.Veto{{Remedy: check.FabricReset, Reason: reason}}
-	}
+	report := check.Report{Observations: found, Info: map[string]string{}, Vetoes: vetoes(f)}
 	if f.ours() {
 		report.Units = []check.ResetUnit{{Name: f.unit.Name, Role: check.RoleFabric}}
 	}
@@ -104,14 +101,30 @@ func reportOn(f facts, found []check.Observation) check.Report {
 	return report
 }
 
+func vetoes(f facts) []check.Veto {
+	if f.config.Shared() {
+		reason := "Fabric Manager is in FABRIC_MODE " + f.config.Mode + ", where a hypervisor owns the GPUs"
+		return []check.Veto{
+			{Remedy: check.FabricReset, Reason: reason, Unsupported: true},
+			{Remedy: check.GPUReset, Reason: reason, Unsupported: true},
+			{Remedy: check.Reboot, Reason: reason, Unsupported: true},
+		}
+	}
+	reason := whyNoReset(f)
+	if reason == "" {
+		return nil
+	}
+	// While the mode is in doubt the node may be a hypervisor, so nothing stronger is tried either.
+	inDoubt := f.ours() && f.unit.Load == unit.Loaded && f.config.Doubt != ""
+	return []check.Veto{{Remedy: check.FabricReset, Reason: reason, Unsupported: !inDoubt}}
+}
+
 func whyNoReset(f facts) string {
 	switch {
 	case !f.ours():
 		return "Fabric Manager is not run by " + f.unit.Name
 	case f.unit.Load != unit.Loaded:
 		return fmt.Sprintf("%s is %s", f.unit.Name, f.unit.Load)
-	case f.config.Shared():
-		return "Fabric Manager is in FABRIC_MODE " + f.config.Mode + ", where a hypervisor owns the GPUs"
 	case f.config.Doubt != "":
 		return "Fabric Manager's configuration is unknown, and so is its FABRIC_MODE: " + f.config.Doubt
 	case f.installed == "" || f.hardware.Driver.Version == "":

@@ -67,17 +67,20 @@ func (m *memory) residentFailure(f facts) (fm.Failure, bool) {
 }
 
 // giveUp keeps a start that has failed twice in the same way from being tried so again. A reset may still help,
-// unless one came between the failures.
+// unless one came between the failures, and then a reboot may.
 func (m *memory) giveUp(f facts, o *check.Observation) {
 	if !m.Failed.repeated() || m.Failed.Run != fm.RunOf(f.unit) {
 		return
 	}
 	command := "fabricwarden repair --strategy fabric-reset"
-	if !f.running() && (!m.mayHaveConfigured(f) || whyNoReset(f) != "") {
+	if !f.running() && (!m.mayHaveConfigured(f) || vetoes(f) != nil) {
 		command = fmt.Sprintf("systemctl reset-failed %[1]s; systemctl start %[1]s", f.unit.Name)
 	}
 	o.Remedy = check.Operator
-	if f.lastReset < m.Failed.Since && !f.running() && whyNoReset(f) == "" {
+	switch {
+	case f.lastReset >= m.Failed.Since:
+		o.Cure = check.CureReboot
+	case !f.running() && vetoes(f) == nil:
 		o.Remedy = check.FabricReset
 	}
 	o.NextStep = "Two starts in a row failed with the same words, so another like them would too. " +

@@ -119,7 +119,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 
 func notApplicable(r check.Report) check.Report {
 	r.NotApplicable = true
-	r.Vetoes = []check.Veto{{Remedy: check.FabricReset, Reason: "this node runs no Fabric Manager"}}
+	r.Vetoes = []check.Veto{{Remedy: check.FabricReset, Reason: "this node runs no Fabric Manager", Unsupported: true}}
 	return r
 }
 

@@ -36,7 +36,8 @@ var (
 		Meaning: "A faulty row or page of memory waits for the next reset to be taken out of use. " +
 			"Jobs can run meanwhile, and it is normal for this to happen now and then.",
 		Evidence: "Xid 63, or NVML's flag for a pending remap or retirement.",
-		NextStep: "Nothing is urgent. The next reboot or reset of the GPU applies it. " +
+		NextStep: "Nothing is urgent. The next reboot or reset of the GPU applies it, " +
+			"such as `fabricwarden repair --strategy gpu-reset` once no job uses it. " +
 			"If it outlasts a reset by hand, run `fabricwarden clear GPU_ROW_REMAP_PENDING`.",
 	}
 )

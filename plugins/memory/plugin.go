@@ -60,16 +60,16 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	poll.Except(reading.Usable, "the memory errors", func(g board.GPU) gpu.Return { return g.Memory.Err })
 	var found []check.Observation
 	for _, g := range gpusOf(poll.Hardware, reading, kernel.Events) {
-		f := facts{GPU: g, reading: reading, now: req.Now, lastReset: req.LastReset, logged: p.logged(g)}
+		f := facts{GPU: g, reading: reading, now: req.Now, lastReset: req.LastResetOf(g.Name), logged: p.logged(g)}
 		h := s.GPUs[g.Address]
-		h.noteLines(f.logged, req.LastReset)
+		h.noteLines(f.logged, f.lastReset)
 		found = slices.Concat(found, evaluateKernel(f, &h, kernel.Events, p.env.Xids), evaluate(f, &h))
 		s.remember(g.Address, h)
 	}
 	place := p.env.Place(poll.Hardware, reading)
 	for i := range found {
 		if found[i].Code == memoryError.Code {
-			place.ResetByHand(&found[i])
+			place.ResetAlone(&found[i], check.CureGPUReset)
 		}
 	}
 	supported := func(g board.GPU) bool { return g.Memory.Supported }

@@ -73,7 +73,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	place := p.env.Place(hardware, reading)
 	for i := range found {
 		place.ResetByHand(&found[i])
-		if place == board.Other {
+		if place == board.Other || place == board.Switchless {
 			found[i].NextStep = resetElsewhere
 		}
 	}
@@ -83,10 +83,11 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	if reading.Complete() {
 		found = append(found, p.trends.observe(reading.Usable, reading.Started, req.LastReset)...)
 	}
-	probed, err := readProbed(p.env, hardware, req.LastReset)
+	probed, err := readProbed(p.env, hardware, req)
 	poll.Note(source.Probe, err)
 	for _, o := range probed.observations() {
 		place.ResetByHand(&o)
+		o.Cure = "" // what a probe finds is left to a person wherever it is
 		found = append(found, o)
 	}
 	report.Observations = found

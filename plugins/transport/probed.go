@@ -27,14 +27,15 @@ type probed struct {
 
 func recordPath(env *board.Env) string { return path.Join(env.RuntimeDir, chain.RecordFile) }
 
-func readProbed(env *board.Env, h board.Hardware, lastReset check.Uptime) (probed, error) {
+func readProbed(env *board.Env, h board.Hardware, req check.Request) (probed, error) {
 	content, err := fs.ReadFile(env.Files, strings.TrimPrefix(recordPath(env), "/"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return probed{}, fmt.Errorf("cannot read the probe's results: %w", err)
 	}
-	p := probed{board.Decode[chain.Record](content).Since(lastReset), h.Inventory()}
+	p := probed{board.Decode[chain.Record](content).Since(req.LastReset), h.Inventory()}
 	p.Routes = slices.DeleteFunc(p.Routes, func(r chain.Route) bool {
-		return h.Ignored(r.From) || h.Ignored(r.To)
+		reset := max(req.GPUResets[p.name(r.From)], req.GPUResets[p.name(r.To)])
+		return h.Ignored(r.From) || h.Ignored(r.To) || r.At < reset
 	})
 	return p, nil
 }

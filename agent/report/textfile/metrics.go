@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -29,6 +30,9 @@ var own = map[string]string{
 	"plugin_restarts_total":                  "Restarts of a plugin that died or fell silent.",
 	"paused":                                 "Whether the agent is paused.",
 	"recovery_blocked":                       "The guard that refuses a repair.",
+	"recovery_allowed":                       "Whether [recovery] allow names the strategy.",
+	"recovery_rung":                          "The rung of the incident: 1 for the strategy that runs, is next or ran last.",
+	"recovery_handed_over":                   "Whether the node was handed over to the site's command.",
 	"config_last_reload_successful":          "Whether the last reload of the configuration worked.",
 	"node_info":                              "The kind of node and its driver.",
 	"build_info":                             "The version of fabricwarden.",
@@ -106,12 +110,16 @@ func (s *series) addRecovery(st status.Status) {
 	for _, phase := range status.Phases {
 		s.add("recovery_state", flag(phase == st.Recovery.State), labels{"state": string(phase)})
 	}
-	for _, strategy := range []check.Remedy{check.StartUnit, check.FabricReset} {
+	for _, name := range strategy.Names() {
+		rung := labels{"strategy": string(name)}
+		s.add("recovery_allowed", flag(slices.Contains(st.Recovery.Allow.Names(), name)), rung)
+		s.add("recovery_rung", flag(name == st.Recovery.Rung), rung)
 		for _, outcome := range status.Endings {
-			s.add("recovery_attempts_total", float64(st.Totals.Attempts[strategy][outcome]),
-				labels{"strategy": string(strategy), "outcome": string(outcome)})
+			s.add("recovery_attempts_total", float64(st.Totals.Attempts[name][outcome]),
+				labels{"strategy": string(name), "outcome": string(outcome)})
 		}
 	}
+	s.add("recovery_handed_over", flag(st.Recovery.HandedOver), nil)
 	if r := st.Totals.LastAttempt; r != nil {
 		s.add("recovery_last_attempt_duration_seconds", r.Seconds,
 			labels{

@@ -3,6 +3,7 @@ package assemble
 
 import (
 	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/plugins"
 )
@@ -16,7 +17,7 @@ func Defaults() *config.Config {
 			builtIns[i].Settings = p.Settings()
 		}
 	}
-	return config.New(builtIns)
+	return config.New(builtIns, strategy.ForConfig())
 }
 
 // Load reads the main file and its fragments, and validates the result.

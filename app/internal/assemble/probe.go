@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -31,7 +33,7 @@ func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 	t := c.Transport
 	return probe.Probe{
 		Node: node, Dir: gpu.Dir(c.RuntimeDir), Read: read,
-		Monitors: append([]string{c.FabricUnit}, c.Recovery.Clients...),
+		Monitors: append([]string{c.FabricUnit}, c.Recovery.AllClients()...),
 		Policy: chain.Policy{
 			Tries: t.Tries, Delays: t.Delays, Threshold: t.BreakerThreshold, BreakerReset: t.BreakerReset,
 		},
@@ -41,8 +43,25 @@ func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 }
 
 // Prove runs the probe as the proof of a repair, and gives its result in the terms of package recovery.
-func Prove(ctx context.Context, p probe.Probe) error {
-	err := p.Prove(ctx)
+func Prove(ctx context.Context, p probe.Probe) error { return asProof(p.Prove(ctx)) }
+
+// ProveGPU is Prove for one GPU. A peer with a fatal finding of its own would fail it for nothing.
+func ProveGPU(ctx context.Context, p probe.Probe, target check.Device, s status.Status) error {
+	return asProof(p.ProveGPU(ctx, target, FaultyGPUs(s)))
+}
+
+// FaultyGPUs lists the GPUs that a fatal condition is seen on, or on a link of.
+func FaultyGPUs(s status.Status) []check.Entity {
+	var faulty []check.Entity
+	for _, f := range slices.Concat(s.Findings, s.Pending) {
+		if gpus := f.Entity.GPUs(); f.Severity == check.Fatal && len(gpus) == 1 {
+			faulty = append(faulty, gpus[0])
+		}
+	}
+	return faulty
+}
+
+func asProof(err error) error {
 	if _, postponed := errors.AsType[probe.Postponed](err); postponed {
 		return fmt.Errorf("%w: %w", recovery.ErrNotStarted, err)
 	}

@@ -30,7 +30,7 @@ const (
 	kernelLines = 2000
 	logTail     = 512 << 10
 	askTimeout  = 10 * time.Second
-	// keptEvidence is how many bundles from before a reset are kept.
+	// keptEvidence is how many bundles of each kind are kept in the state folder.
 	keptEvidence = 5
 	// NameFormat is the time in a bundle's name.
 	NameFormat = "20060102T150405Z"
@@ -58,17 +58,29 @@ func Create(ctx context.Context, name string, c Contents) error {
 	return err
 }
 
-// SaveEvidence keeps a bundle in the state folder, and removes the oldest.
+// SaveEvidence keeps a bundle from before a reset or a reboot in the state folder.
 func SaveEvidence(ctx context.Context, c Contents) error {
+	_, err := keep(ctx, "before-reset-", c)
+	return err
+}
+
+// SaveForTicket keeps a bundle that no later reset removes, and returns its path.
+func SaveForTicket(ctx context.Context, c Contents) (string, error) {
+	return keep(ctx, "handed-over-", c)
+}
+
+// keep removes the oldest bundle of that kind.
+func keep(ctx context.Context, prefix string, c Contents) (string, error) {
 	dir := filepath.Join(c.Config.StateDir, "evidence")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+		return "", err
 	}
-	old, _ := filepath.Glob(filepath.Join(dir, "before-reset-*.tar.gz"))
+	name := filepath.Join(dir, prefix+c.Node.Clock.Wall().UTC().Format(NameFormat)+".tar.gz")
+	old, _ := filepath.Glob(filepath.Join(dir, prefix+"*.tar.gz"))
 	for _, name := range old[:max(0, len(old)+1-keptEvidence)] {
 		_ = os.Remove(name)
 	}
-	return Create(ctx, filepath.Join(dir, "before-reset-"+c.Node.Clock.Wall().UTC().Format(NameFormat)+".tar.gz"), c)
+	return name, Create(ctx, name, c)
 }
 
 func write(ctx context.Context, out io.Writer, c Contents) error {

@@ -30,15 +30,16 @@ Setting up, and time:
   power-cycle             a reboot that leaves the agent stopped
   wait 90s                let time pass
   when TEXT => LINE[; LINE]   once, as the agent begins the step whose log line has TEXT
-  pause, resume, clear [CODE], repair [STRATEGY], slurm-sync   an operator's commands
+  pause, resume, clear [CODE], repair [STRATEGY [GPU]], slurm-sync   an operator's commands
   say TEXT, status        print
 
 The node:
   fm ACTION, persistenced ACTION, unit NAME ACTION   start, stop, kill, freeze, fails-saying TEXT, ...
-  gpu N|all ACTION        links N, returns N, recovery-action N, in-progress, mig, hidden, ...
+  gpu N|all ACTION        links N, returns N, recovery-action N, needs reboot, mig, hidden, ...
   driver ACTION           hangs, answers, unload, load VERSION, returns N, takes 5s
   kernel TEXT, fmlog TEXT   a line in the kernel's or Fabric Manager's log
-  start-process NAME UNIT DEVICE, end-process NAME, file PATH TEXT, remove PATH, reset-gpus, step-clock 1h
+  start-process NAME UNIT DEVICE, hang-process NAME, end-process NAME, file PATH TEXT, remove PATH
+  reset-gpus, step-clock 1h, state-dir in-memory|on-disk
   smi hangs|refuses|works, dpkg running|done, disk full|free|wiped, crash N
   systemd away|hangs|stopping|back, journald away|hangs|back, kernel-storm N TEXT, cuda absent|fails|works
 
@@ -47,6 +48,7 @@ What must hold:
   raised CODE..., state STATE, check NAME VERDICT, shows TEXT   the journal and the status
   did ACTION, ...|nothing   all that the agent has done since the last did or forget
   once ACTION, never ACTION, forget   it has done this, or has not; start counting anew
+  told PROGRAM TEXT       the program was last given this on its standard input
   running UNIT, refuses-jobs, proved-or-refuses-jobs, targets refuses, slurm-drained
 
 docs/scenarios.md has every line.`

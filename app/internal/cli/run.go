@@ -66,6 +66,11 @@ func (a *app) runAgent(ctx context.Context) error {
 	log, flush := journal.NewLog(send)
 	defer flush()
 	node, file := host.Local(c.RuntimeDir), stateFile(c)
+	contents := func(s agent.Snapshot) bundle.Contents {
+		return bundle.Contents{
+			Node: node, Config: s.Config, Status: s.Status, History: s.History, Events: s.Events, Version: Version,
+		}
+	}
 	warden := agent.New(agent.Options{
 		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
 		Outputs: []report.Output{
@@ -77,10 +82,13 @@ func (a *app) runAgent(ctx context.Context) error {
 		},
 		Reload: func() (*config.Config, error) { return assemble.Load(a.configFile) },
 		SaveEvidence: func(ctx context.Context, s agent.Snapshot) error {
-			return bundle.SaveEvidence(ctx, bundle.Contents{
-				Node: node, Config: s.Config, Status: s.Status, History: s.History, Events: s.Events,
-				Version: Version,
-			})
+			return bundle.SaveEvidence(ctx, contents(s))
+		},
+		SaveReport: func(ctx context.Context, s agent.Snapshot) (string, error) {
+			return bundle.SaveForTicket(ctx, contents(s))
+		},
+		ProveGPU: func(ctx context.Context, s agent.Snapshot, d check.Device) error {
+			return assemble.ProveGPU(ctx, assemble.Probe(node, s.Config, s.Status.Devices), d, s.Status)
 		},
 		Prove: func(ctx context.Context, s agent.Snapshot) error {
 			return assemble.Prove(ctx, assemble.Probe(node, s.Config, s.Status.Devices))

@@ -3,14 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"strings"
+	"time"
 
 	sdjournal "github.com/coreos/go-systemd/v22/journal"
 	"github.com/spf13/cobra"
 
 	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/app/internal/slurm"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
@@ -38,9 +42,9 @@ func (a *app) slurm() *cobra.Command {
 		func(ctx context.Context, node slurm.Node) error { return node.HealthCheck(ctx) })
 	add("prolog", "Fail unless the node is fit for a job; for Prolog",
 		func(ctx context.Context, node slurm.Node) error { return node.Prolog(ctx) })
-	add("permit", "Agree to a repair if the node is drained and idle; for [recovery] permit",
+	add("permit", "Agree to a repair if the node is drained, and idle if need be; for [recovery] permit",
 		func(ctx context.Context, node slurm.Node) error {
-			return node.Permit(ctx, os.Getenv("FABRICWARDEN_DRY_RUN") != "")
+			return node.Permit(ctx, readQuestion(cmd.InOrStdin()))
 		})
 	add("release", "Clear the node and return it to service, once a person has dealt with it",
 		func(ctx context.Context, node slurm.Node) error {
@@ -54,6 +58,26 @@ func (a *app) slurm() *cobra.Command {
 			return node.Sync(ctx)
 		})
 	return cmd
+}
+
+// readQuestion gives up soon, since a person or a script that runs a permit by hand sends none.
+func readQuestion(stdin io.Reader) strategy.Question {
+	const patience = 500 * time.Millisecond
+	read := make(chan strategy.Question, 1)
+	go func() {
+		var q strategy.Question
+		if json.NewDecoder(stdin).Decode(&q) != nil {
+			q = strategy.Question{}
+		}
+		read <- q
+	}()
+	var q strategy.Question
+	select {
+	case q = <-read:
+	case <-time.After(patience):
+	}
+	q.DryRun = q.DryRun || os.Getenv("FABRICWARDEN_DRY_RUN") != ""
+	return q
 }
 
 func (a *app) slurmNode(cmd *cobra.Command) (slurm.Node, error) {

@@ -2,28 +2,36 @@ package demo
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/fabricwarden/fabricwarden/agent"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 )
 
-// TouchesFabric reports whether an action calls for a proof.
-func TouchesFabric(action string) bool {
-	return action == "nvidia-smi -r" || strings.HasSuffix(action, " fabricmanager")
+// allGPUs stands for the whole board, in the place of one GPU's address.
+const allGPUs = ""
+
+// Touches reports whether an action calls for a proof, and the address of its GPU if it is for only one.
+func Touches(action string) (address string, touches bool) {
+	if strings.HasPrefix(action, "nvidia-smi -r") {
+		_, address, _ = strings.Cut(action, " -i ")
+		return address, true
+	}
+	return allGPUs, strings.HasSuffix(action, " fabricmanager") || action == "/usr/bin/systemctl reboot"
 }
 
 // actionLog is what the agent has done to the node.
 type actionLog struct {
 	// counted holds the actions since the last `forget`, and unnamed those that no `did` has named either.
 	counted, unnamed []string
-	// proved says that a proof has passed, and that neither the GPUs nor Fabric Manager were touched since.
-	proved bool
+	// passed says that a proof has. unproved holds what was touched since one covered it.
+	passed   bool
+	unproved []string
 }
+
+func (log actionLog) proved() bool { return log.passed && len(log.unproved) == 0 }
 
 // updateActions takes the new actions from the node, applies change, and returns the result.
 func (p *Player) updateActions(change func(*actionLog)) actionLog {
@@ -32,8 +40,10 @@ func (p *Player) updateActions(change func(*actionLog)) actionLog {
 	taken := p.Node.Actions()
 	p.actions.counted = append(p.actions.counted, taken...)
 	p.actions.unnamed = append(p.actions.unnamed, taken...)
-	if slices.ContainsFunc(taken, TouchesFabric) {
-		p.actions.proved = false
+	for _, action := range taken {
+		if address, touches := Touches(action); touches {
+			p.actions.unproved = append(p.actions.unproved, address)
+		}
 	}
 	change(&p.actions)
 	return p.actions
@@ -44,9 +54,9 @@ func (p *Player) currentActions() actionLog { return p.updateActions(func(*actio
 // Actions is what the agent has done to the node since the last `forget`.
 func (p *Player) Actions() []string { return slices.Clone(p.currentActions().counted) }
 
-// prove answers as the probe would.
-func (p *Player) prove(context.Context, agent.Snapshot) (err error) {
-	switch busy, failure := p.Node.Busy(), p.Node.CannotCopy(); {
+// prove answers as the probe would, for one GPU or for allGPUs.
+func (p *Player) prove(address string) (err error) {
+	switch busy, failure := p.Node.Busy(address), p.Node.CannotCopy(address); {
 	case busy != "":
 		return fmt.Errorf("%w: %s", recovery.ErrNotStarted, busy)
 	case !p.Node.HasCUDA():
@@ -54,12 +64,27 @@ func (p *Player) prove(context.Context, agent.Snapshot) (err error) {
 	case failure != "":
 		return errors.New(failure)
 	}
-	p.updateActions(func(log *actionLog) { log.proved = true })
+	p.updateActions(func(log *actionLog) {
+		covered := func(touched string) bool { return address == allGPUs || touched == address }
+		log.passed, log.unproved = true, slices.DeleteFunc(slices.Clone(log.unproved), covered)
+	})
 	return err
 }
 
 // Proved reports whether a proof has passed since the agent last touched the GPUs or Fabric Manager.
-func (p *Player) Proved() bool { return p.currentActions().proved }
+func (p *Player) Proved() bool { return p.currentActions().proved() }
+
+// Vouch takes an operator's word for all that was touched so far.
+func (p *Player) Vouch() { p.updateActions(func(log *actionLog) { log.unproved = nil }) }
+
+// told searches what a program was last given on its standard input.
+func (p *Player) told(rest string) error {
+	program, want := cutWord(rest)
+	if input := p.Node.Input(program); !strings.Contains(squeeze(input), want) {
+		return errors.New("its input was: " + cmp.Or(input, "nothing"))
+	}
+	return nil
+}
 
 func (p *Player) forget(string) error {
 	p.updateActions(func(log *actionLog) { log.counted, log.unnamed = nil, nil })

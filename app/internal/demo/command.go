@@ -35,7 +35,8 @@ func (p *Player) command(ctx context.Context, l line) error {
 		case l.verb == "clear":
 			return a.Clear(ctx, check.Code(strings.ToUpper(l.rest)), false)
 		}
-		outcome, err = a.Repair(ctx, recovery.Request{Strategy: check.Remedy(l.rest)}, func(string) {})
+		strategy, gpu := cutWord(l.rest)
+		outcome, err = a.Repair(ctx, recovery.Request{Strategy: check.Remedy(strategy), GPU: gpu}, func(string) {})
 		return err
 	})
 	if outcome.Message != "" {

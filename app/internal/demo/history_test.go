@@ -25,6 +25,7 @@ const (
 	needsReboot  = "kernel NVRM: Xid (PCI:0000:91:00): 154, GPU recovery action changed from 0x0 to 0x2"
 	startJob     = "start-process python job.scope /dev/nvidia0"
 	dcgm         = "unit nvidia-dcgm.service "
+	wholeLadder  = `"start-unit", "gpu-reset", "fabric-reset", "reboot", "site-command"`
 	letStepBegin = "wait 1ms"
 )
 
@@ -35,6 +36,9 @@ var (
 		needsReset, needsReset, "gpu 3 returns 16",
 		"fmlog [ERROR] All GPUs in the partition need to be reset to recover",
 		"fm kill; power-cycle; remove var/log/fabricmanager.log; fm kill; start",
+		"gpu 4 needs fabric-reset; gpu 4 recovery-action 1", "gpu 4 needs reboot; gpu 4 recovery-action 1",
+		"gpu 6 stays-broken; gpu 6 recovery-action 1", "gpu 5 memory remap-pending", "gpu 1 memory remap-failed",
+		"gpu 7 stays-broken; gpu 7 memory remap-pending", needsReboot,
 	}
 	// mishaps can come at any step. None stops a unit by hand, so whatever is found stopped was stopped by the agent.
 	mishaps = []string{
@@ -47,25 +51,36 @@ var (
 		"remove usr/bin/after", "file usr/bin/after true", "dpkg running", "dpkg done", "disk full", "disk free",
 		"start", "stop", "stop; wait 1m; start", "reboot", "power-cycle", "step-clock 24h", "step-clock -24h",
 		needsReset, needsReboot, "fm kill", "gpu 2 links 17", "gpu 2 links 18",
+		"start-process python job.scope /dev/nvidia3", "file usr/bin/permit false", "file usr/bin/permit true",
+		"file usr/bin/systemctl true", "file usr/bin/systemctl reboots", "file usr/bin/ticket false",
 	}
 	operators = []string{
 		"pause", "resume", "resume", "clear", "clear FABRIC_STATE_STALE", "repair", "repair fabric-reset", "start",
+		"repair gpu-reset gpu3",
 	}
-	allowed = []string{``, `"start-unit"`, `"fabric-reset"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`}
-	waits   = []string{"wait 1s", "wait 3s", "wait 10s", "wait 30s", "wait 50s", "wait 2m"}
-	steps   = []string{
+	allowed = []string{
+		``, `"start-unit"`, `"fabric-reset"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`, wholeLadder, wholeLadder,
+		wholeLadder, `"gpu-reset"`, `"gpu-reset", "reboot"`, `"reboot", "site-command"`, `"fabric-reset", "site-command"`,
+	}
+	waits = []string{"wait 1s", "wait 3s", "wait 10s", "wait 30s", "wait 50s", "wait 2m", "wait 6m"}
+	steps = []string{
 		"save the evidence", "look for jobs", "stop nvidia-persistenced", "make sure", "stop nvidia-fabricmanager",
 		"persistence mode off", "reset all GPUs", "wait until", "start nvidia-fabricmanager", "start nvidia-dcgm",
 		"start nvidia-persistenced", "persistence mode on", "after_reset", "release the GPU lock", "copy real bytes",
+		"reset gpu", "run reboot_command", "to go down", "run site_command",
 	}
-	lastMoments = []string{"stop nvidia-fabricmanager", "persistence mode off", "reset all GPUs"}
+	lastMoments = []string{"stop nvidia-fabricmanager", "persistence mode off", "reset all GPUs", "run reboot_command"}
 	obstacles   = []string{dcgm + "fails-saying no", "remove usr/bin/after", "cuda fails"}
 )
 
 // settings keep a history short in simulated time, which is what it costs.
 const settings = `config interval = "1m"; config stuck_threshold = "10s"; config boot_grace = "30s"; ` +
 	`config recovery = {max_attempts = 2, verify_timeout = "3s", reset_timeout = "50s"}; ` +
-	`config recovery.after_reset = ["/usr/bin/after"]`
+	`config recovery = {after_reset = ["/usr/bin/after"], permit = ["/usr/bin/permit"]}; ` +
+	`config recovery = {site_command = ["/usr/bin/ticket"], max_reboots = 1, reboot_timeout = "30s"}`
+
+// maxReboots is that of the settings. Their max_attempts is maxAttempts.
+const maxReboots = 1
 
 func allow(list string) string { return "config recovery.allow = [" + list + "]" }
 
@@ -126,7 +141,7 @@ func TestRandomHistories(t *testing.T) {
 func play(t *testing.T, events []string) (broken error) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &witness{stopped: map[string]bool{}}
+		w := &witness{stopped: map[string]bool{}, climb: newClimb()}
 		w.Player = &demo.Player{Stage: demo.Stage{Screen: render.On(io.Discard), Settle: func(passed time.Duration) {
 			demo.SettleInBubble(passed)
 			w.check()
@@ -137,7 +152,7 @@ func play(t *testing.T, events []string) (broken error) {
 				w.do(t, event)
 			}
 		}
-		do(settings, "file usr/bin/after true", dcgm+"start", "wait 3s")
+		do(settings, "file usr/bin/after true; file usr/bin/permit true; file usr/bin/ticket true", dcgm+"start", "wait 3s")
 		w.Node.OnAction, w.Node.OnHarm = w.noteAction, w.noteHarm
 		do(events...)
 		w.ForgetWhens()

@@ -29,6 +29,8 @@ const fabricManager, persistenced = "nvidia-fabricmanager.service", "nvidia-pers
 //  4. Nothing is done under a pause, and no repair begins beyond `allow`.
 //  5. No fault that is newer than its cure is cleared.
 //  6. Once nothing is in the way, every debt is paid.
+//
+// Type climb adds those of the ladder.
 type witness struct {
 	*demo.Player
 
@@ -49,6 +51,9 @@ type witness struct {
 	spareLost bool
 	// The faults on which no cure has begun since, by when they came. A bare start of Fabric Manager is one.
 	needsReset, needsReboot check.Uptime
+	// vouched is set until the player has been told that what was touched no longer counts.
+	vouched bool
+	climb
 }
 
 func (w *witness) fail(promise string) {
@@ -103,7 +108,10 @@ func (w *witness) noteLine(line string) {
 		w.spareLost = false
 	case line == "disk wiped" && w.spareLost:
 		// With both copies of the state gone, no agent can know what was owed.
-		w.touched, w.stopped = false, map[string]bool{}
+		w.touched, w.vouched, w.stopped = false, true, map[string]bool{}
+	}
+	if line == "disk wiped" {
+		w.forgetBudgets()
 	}
 }
 
@@ -113,15 +121,19 @@ func (w *witness) noteAction(action string) {
 	if w.paused {
 		w.fail("the agent is paused, and did this: " + action)
 	}
-	w.touched = w.touched || demo.TouchesFabric(action)
+	_, touches := demo.Touches(action)
+	w.touched = w.touched || touches
 	if name, stops := strings.CutPrefix(action, "stop "); stops {
 		w.stopped["nvidia-"+name+".service"] = true
 	}
 	if name, starts := strings.CutPrefix(action, "start "); starts {
 		delete(w.untried, "nvidia-"+name+".service")
 	}
-	if action == "nvidia-smi -r" {
+	if action == "nvidia-smi -r" || action == "nvidia-smi -r -i 0000:61:00.0" {
 		w.needsReset = 0
+	}
+	if broken := w.climb.noteAction(action); broken != "" {
+		w.fail(broken)
 	}
 }
 
@@ -140,6 +152,7 @@ func (w *witness) check() {
 	if w.Node == nil {
 		return
 	}
+	defer w.passOnVouch()
 	s, proved, journal, now := w.Status(), w.Proved(), w.Journal(), w.Node.Clock.Now()
 	units := map[string]unit.State{}
 	for _, name := range []string{fabricManager, persistenced, "nvidia-dcgm.service"} {
@@ -174,6 +187,16 @@ func (w *witness) check() {
 	}
 }
 
+func (w *witness) passOnVouch() {
+	w.mu.Lock()
+	vouched := w.vouched && !w.touched
+	w.vouched = false
+	w.mu.Unlock()
+	if vouched {
+		w.Vouch()
+	}
+}
+
 func reported(s status.Status, name string, phase unit.Phase) bool {
 	notRestored := slices.ContainsFunc(s.Findings, func(f status.Finding) bool {
 		// One that has crashed since may have its check's finding instead.
@@ -191,8 +214,11 @@ func (w *witness) checkJournal(journal []status.Transition) {
 		w.noteClear(t)
 		r := t.Repair
 		begins := t.Seq > w.highest && r != nil && r.Outcome == status.Started
-		if begins && !r.Manual && !strings.Contains(w.allow, string(r.Strategy)) {
+		if begins && !r.Manual && !names(w.allow, r.Strategy) {
 			w.fail(fmt.Sprintf("%s began under %s", r.Strategy, w.allow))
+		}
+		if broken := w.noteTransition(t, w.allow); broken != "" {
+			w.fail(broken)
 		}
 		w.highest = max(w.highest, t.Seq)
 	}
@@ -205,6 +231,7 @@ func (w *witness) noteClear(t status.Transition) {
 	case t.Seq <= w.highest && !w.clearing:
 	case strings.HasPrefix(t.Message, "An operator cleared latches"):
 		w.touched, w.needsReset, w.needsReboot, w.stopped, w.cleared = false, 0, 0, map[string]bool{}, true
+		w.vouched = true
 	case strings.HasPrefix(t.Message, "An operator cleared FABRIC_STATE_STALE"):
 		w.needsReset = 0
 	}

@@ -47,7 +47,7 @@ func (p *Player) refusesJobs(ctx context.Context) error {
 }
 
 func (p *Player) provedOrRefusesJobs(ctx context.Context) error {
-	if p.currentActions().proved {
+	if p.Proved() {
 		return nil
 	}
 	if err := p.refusesJobs(ctx); err != nil {

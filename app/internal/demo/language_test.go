@@ -142,7 +142,7 @@ func TestAMalformedLineIsNamed(t *testing.T) {
 		"disk ful":                       "not one of full, free",
 		"smi hang":                       "not one of hangs",
 		"targets":                        "not one of refuses",
-		"repair start-unit now":          "at most one word",
+		"repair gpu-reset 3 now":         "at most a strategy and a GPU",
 		"when save":                      "when TEXT => LINE",
 		"when => stop":                   "when TEXT => LINE",
 		"when never => explode":          `"explode" is not known`,

@@ -43,7 +43,7 @@ func parseLine(typed string, number int) line {
 		}
 	case "config":
 		l.rest = rest
-	case "say", "shows", "pause":
+	case "say", "shows", "pause", "told":
 		l.rest = squeeze(rest)
 	case "kernel", "fmlog":
 		l.rest = logLine(rest)
@@ -55,7 +55,8 @@ func parseLine(typed string, number int) line {
 		l.rest = strings.TrimSpace(name + " " + unitAction(action))
 	case "fm", "persistenced":
 		l.rest = unitAction(rest)
-	case "remove", "start-process", "end-process", "running", "did", "once", "never", "expect", "raised":
+	case "remove", "start-process", "end-process", "hang-process",
+		"running", "did", "once", "never", "expect", "raised":
 		l.rest = squeeze(withoutComment(rest))
 	default:
 		l.rest = strings.ToLower(squeeze(withoutComment(rest)))

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -79,7 +80,7 @@ func verbs() map[string]verb {
 		"shows": withWords((*Player).shows), "running": withWords((*Player).running),
 
 		"did": withWords((*Player).did), "forget": withWords((*Player).forget),
-		"once": withWords((*Player).once), "never": withWords((*Player).never),
+		"once": withWords((*Player).once), "never": withWords((*Player).never), "told": withWords((*Player).told),
 
 		"refuses-jobs":           alone((*Player).refusesJobs),
 		"proved-or-refuses-jobs": alone((*Player).provedOrRefusesJobs),
@@ -149,6 +150,11 @@ func (p *Player) settle(ctx context.Context, passed time.Duration) {
 	for p.takeLogCall(ctx) || p.giveSaveTurn() {
 		p.unblockAgent()
 		p.Settle(0)
+	}
+	if p.Node.GoesDown() {
+		p.log("The node reboots.")
+		err := p.play(ctx, line{verb: "reboot"})
+		p.failed = cmp.Or(p.failed, err)
 	}
 }
 

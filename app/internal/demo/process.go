@@ -82,8 +82,12 @@ func (p *Player) startAgent(ctx context.Context) error {
 		},
 		// The simulated node has no disk for evidence.
 		SaveEvidence: func(context.Context, agent.Snapshot) error { return nil },
-		Prove:        p.prove,
-		OnClear:      func(check.Code) error { return nil },
+		SaveReport: func(context.Context, agent.Snapshot) (string, error) {
+			return "", errors.New("the simulated node has no disk for it")
+		},
+		Prove:    func(context.Context, agent.Snapshot) error { return p.prove(allGPUs) },
+		ProveGPU: func(_ context.Context, _ agent.Snapshot, d check.Device) error { return p.prove(d.Address) },
+		OnClear:  func(check.Code) error { return nil },
 	})
 	started.loop.Go(func() { started.agent.Run(running) })
 	p.process = started

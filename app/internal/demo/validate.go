@@ -154,10 +154,12 @@ func validateWords(l line) error {
 		if l.rest == "" {
 			return errors.New("a word is missing")
 		}
-	case "clear", "repair":
-		if strings.Contains(l.rest, " ") {
-			return fmt.Errorf("%s takes at most one word", l.verb)
-		}
+	case "clear":
+		return refuseIf(strings.Contains(l.rest, " "), "clear takes at most one word")
+	case "repair":
+		return refuseIf(len(strings.Fields(l.rest)) > 2, "repair takes at most a strategy and a GPU")
+	case "told":
+		return refuseIf(!strings.Contains(l.rest, " "), "write it as told PROGRAM TEXT")
 	case "once", "never":
 		_, err := parseAction(l.rest)
 		return err
@@ -175,6 +177,13 @@ func validateWords(l line) error {
 		return oneOf(l.rest, "running", "done")
 	case "systemd":
 		return oneOf(l.rest, "away", "hangs", "stopping", "back")
+	}
+	return nil
+}
+
+func refuseIf(wrong bool, why string) error {
+	if wrong {
+		return errors.New(why)
 	}
 	return nil
 }

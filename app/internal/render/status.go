@@ -31,7 +31,10 @@ func (s Screen) Status(st status.Status) {
 		}
 		return ""
 	})
-	for _, f := range st.Findings {
+	for i, f := range st.Findings {
+		if i > 0 && f.NextStep == st.Findings[i-1].NextStep {
+			f.NextStep = "The same."
+		}
 		s.finding(f, st.Observed)
 	}
 	if len(st.Pending) > 0 {
@@ -95,25 +98,41 @@ func describeDevice(d check.Device) string {
 	return described
 }
 
-func (s Screen) footer(st status.Status) {
+// recovery leaves the instruction to the findings, if there are any.
+func (s Screen) recovery(st status.Status) {
 	r := st.Recovery
-	recovery := string(r.State)
+	state := string(r.State)
 	switch {
-	case r.State == status.Failed:
-		recovery += ": " + r.Detail + ". Once the node is repaired, run `fabricwarden clear`."
+	case r.State == status.Failed && (len(st.Findings) == 0 || st.Findings[0].Severity != check.Fatal):
+		state += ": " + r.Detail + ". Once the node is repaired, run `fabricwarden clear`."
 	case r.Detail != "":
-		recovery += ": " + r.Detail
+		state += ": " + r.Detail
 	case r.Blocked != "":
-		recovery += ", blocked: " + r.Blocked
+		state += ", blocked: " + r.Blocked
 	case r.Would != "":
-		recovery += fmt.Sprintf("; %s would run if [recovery] allow named it", r.Would)
+		state += fmt.Sprintf("; %s would run if [recovery] allow named it", r.Would)
 	case r.Attempts > 0:
-		recovery += fmt.Sprintf("; attempts on %s so far: %d", r.Target, r.Attempts)
+		state += fmt.Sprintf("; attempts on %s so far: %d", r.Target, r.Attempts)
 	}
-	s.Field("recovery", recovery)
+	s.Field("recovery", state)
+	s.Field("allowed", cmp.Or(string(r.Allow), "no repair; the agent only reports"))
+	if r.Rung != "" {
+		rung := string(r.Rung)
+		if r.Next != "" {
+			rung += fmt.Sprintf(", and %s if that does not cure it", r.Next)
+		}
+		s.Field("rung", rung)
+	}
+	if r.Tried != "" {
+		s.Field("tried", r.Tried)
+	}
 	if r.Owes != "" {
 		s.Field("owed", r.Owes)
 	}
+}
+
+func (s Screen) footer(st status.Status) {
+	s.recovery(st)
 	if driver := st.Node["driver"]; driver != "" {
 		s.Field("node", fmt.Sprintf("%s, %d GPUs, driver %s", st.Node["platform"], len(st.Devices), driver))
 	}

@@ -59,9 +59,11 @@ func New(kind string) (*Node, error) {
 	n := &Node{
 		Clock:   &Clock{up: check.Uptime(uptime), booted: time.Now().Add(-uptime).Truncate(time.Second)},
 		changed: make(chan struct{}), files: fstest.MapFS{}, units: map[string]*service{},
-		driver: driver{takes: 200 * time.Millisecond},
+		inputs: map[string]string{}, driver: driver{takes: 200 * time.Millisecond},
 	}
 	n.plug("0000:00:00.0", "0x8086", "0x060000")
+	n.write("usr/bin/systemctl", "reboots")
+	n.write("proc/sys/kernel/hostname", SlurmNode)
 	n.fit(b)
 	const sinceBoot = uptime - 20*time.Second
 	n.boot(sinceBoot + 10*time.Second)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
 // words is what is left of a line. Taking a word that is not there, or is of the wrong kind, sets err.
@@ -94,19 +96,19 @@ func (n *Node) Do(line string) error {
 			"systemd":      func() { n.systemd = w.word() },
 			"dpkg":         func() { n.dpkg = w.word() == "running" },
 			"smi":          func() { n.smi = w.word() },
-			"reset-gpus":   n.resetGPUs,
+			"reset-gpus":   func() { n.resetGPUs(fabricReset) },
+			"state-dir":    func() { n.volatile = w.oneOf("in-memory", "on-disk") == "in-memory" },
 			"step-clock":   func() { n.Clock.StepWall(w.duration()) },
 			"start-process": func() {
 				name, scope := w.word(), w.word()
 				n.spawn(name, scope, w.word(), n.Clock.Now())
 			},
-			"end-process": func() {
-				name := w.word()
-				for pid, p := range n.procs {
-					if p.Named(name) {
-						n.reap(pid)
-					}
-				}
+			"end-process": func() { n.eachProcess(w.word(), func(h proc.Holder) { n.reap(h.PID) }) },
+			"hang-process": func() {
+				n.eachProcess(w.word(), func(h proc.Holder) {
+					h.State = "D"
+					n.procs[h.PID] = h
+				})
 			},
 		})
 	})

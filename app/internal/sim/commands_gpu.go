@@ -39,9 +39,13 @@ func (n *Node) doGPUs(w *words) {
 
 func (n *Node) doGPU(c *card, w *words) {
 	w.choose(map[string]func(){
-		"not-started":     func() { c.Fabric.State = gpu.NotStarted },
-		"in-progress":     func() { c.Fabric.State = gpu.InProgress },
-		"stays-broken":    func() { c.staysBroken = true },
+		"not-started":  func() { c.Fabric.State = gpu.NotStarted },
+		"in-progress":  func() { c.Fabric.State = gpu.InProgress },
+		"stays-broken": func() { c.needs = nothing },
+		"needs": func() {
+			cures := []string{"gpu-reset", "bus-reset", "fabric-reset", "reboot"}
+			c.needs = cure(slices.Index(cures, w.oneOf(cures...)))
+		},
 		"status":          func() { c.Fabric.Status = gpu.Return(w.number()) },
 		"mask":            func() { c.Fabric.Mask = uint32(w.number()) },
 		"summary":         func() { c.Fabric.Summary = w.number() },

@@ -3,13 +3,9 @@ package sim
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/command"
-	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 )
 
@@ -21,7 +17,8 @@ type card struct {
 	// wired is how many links are up when nothing is wrong.
 	wired         int
 	noP2P, hidden bool
-	staysBroken   bool
+	// needs is the least that cures its faults.
+	needs cure
 }
 
 type driver struct {
@@ -40,21 +37,6 @@ func (c *card) setLinksUp(up int) {
 	c.Links = slices.Clone(c.Links)
 	for i := range c.Links {
 		c.Links[i].Up = i < up
-	}
-}
-
-func (n *Node) resetGPUs() {
-	for _, c := range n.gpus {
-		c.Persistent = new(false)
-		if c.staysBroken {
-			continue
-		}
-		c.setLinksUp(c.wired)
-		c.Memory.Uncorrectable, c.Memory.RemapPending, c.Memory.RetirePending = 0, false, false
-		c.noP2P, c.Recovery, c.Err = false, 0, gpu.OK
-		if c.Fabric.State != gpu.NoFabric && c.Fabric.Cluster == "" {
-			c.Fabric = gpu.Fabric{State: gpu.InProgress}
-		}
 	}
 }
 
@@ -168,36 +150,4 @@ func (a access) Reserved() (gpu.Holder, bool) {
 	}
 	h, reserved := a.n.driver.reserved[gpu.ForReset]
 	return h, reserved
-}
-
-// run stands in for NVIDIA's two programs. Any other program succeeds if its file holds the word true.
-func (n *Node) run(_ context.Context, c command.Command) (out []byte, err error) {
-	n.change(func() {
-		switch line := strings.Join(c.Argv, " "); {
-		case line == "/usr/bin/"+fm.Daemon+" --version":
-			out = fmt.Appendf(nil, "Fabric Manager version is : %s\n", n.content(c.Argv[0]))
-		case c.Argv[0] == "nvidia-smi" && slices.Contains(c.Argv, "-pm"):
-			n.act(line)
-			err = n.setPersistenceBySMI(c.Argv)
-		case n.content(c.Argv[0]) == "true":
-			n.act(line)
-		default:
-			err = fmt.Errorf("%s: exit status 1", c.Argv[0])
-		}
-	})
-	return out, err
-}
-
-// setPersistenceBySMI gives up at the first GPU that does not answer, as nvidia-smi does.
-func (n *Node) setPersistenceBySMI(argv []string) error {
-	for _, c := range n.gpus {
-		if argv[1] == "-i" && !strings.Contains(argv[2], c.Address) {
-			continue
-		}
-		if c.Err != gpu.OK {
-			return fmt.Errorf("nvidia-smi: exit status 255: unable to set persistence mode for GPU %s", c.Address)
-		}
-		c.Persistent = new(argv[len(argv)-1] == "1")
-	}
-	return nil
 }

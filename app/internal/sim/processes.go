@@ -52,6 +52,13 @@ func (p processes) Owner(pid int) proc.Owner {
 
 func (p processes) Holders() ([]proc.Holder, error) { return read(p.n, p.n.sortedProcs), nil }
 
+func (p processes) Threads(pid int) proc.Threads {
+	if process, _ := p.Get(pid); process.State != "D" {
+		return proc.Threads{}
+	}
+	return proc.Threads{Sleepers: []proc.Sleeper{{InDriver: true}}}
+}
+
 func (p processes) AwaitExit(ctx context.Context, pid int) bool {
 	return p.n.await(ctx, func() bool { return p.n.procs[pid].PID == 0 })
 }
@@ -75,9 +82,31 @@ func (n *Node) spawn(name, cgroup, device string, started check.Uptime) int {
 	return pid
 }
 
+// sortedProcs gives Fabric Manager and DCGM every GPU to hold, and nvidia-persistenced each that it keeps awake.
 func (n *Node) sortedProcs() []proc.Holder {
-	return slices.SortedFunc(maps.Values(n.procs), func(a, b proc.Holder) int { return a.PID - b.PID })
+	all := slices.SortedFunc(maps.Values(n.procs), func(a, b proc.Holder) int { return a.PID - b.PID })
+	for i, h := range all {
+		for _, c := range n.gpus {
+			if h.Unit == fmUnit || h.Unit == dcgmUnit || (h.Unit == persistenceUnit && *c.Persistent) {
+				all[i].Devices = append(slices.Clip(all[i].Devices), c.DeviceFile())
+			}
+		}
+	}
+	return all
 }
+
+func (n *Node) eachProcess(name string, do func(proc.Holder)) {
+	for _, h := range n.procs {
+		if h.Named(name) {
+			do(h)
+		}
+	}
+}
+
+// isJob tells a process that was started on a GPU from a daemon.
+func isJob(h proc.Holder) bool { return h.Devices[0] != controlDevice }
+
+func isLiveJob(h proc.Holder) bool { return isJob(h) && h.State != "D" }
 
 func (n *Node) reap(pid int) {
 	delete(n.procs, pid)

@@ -46,6 +46,11 @@ type Node struct {
 	dpkg    bool
 	smi     string
 	actions []string
+	// inputs holds what each program last read, and down says that a reboot is due.
+	inputs map[string]string
+	down   bool
+	// volatile says that the state folder is in memory.
+	volatile bool
 	// programs are the uncut names of the processes.
 	programs map[int]string
 	inodes   uint64
@@ -63,6 +68,9 @@ func (n *Node) Host() host.Node {
 		KernelLog: func() kmsg.Ring { return &ring{n: n} }, KernelJournal: n.kernelJournal,
 		KernelCheckpoint: checkpoint{n},
 		LookPath:         func(program string) (string, error) { return "/usr/bin/" + program, nil },
+		Volatile: func(string) (string, error) {
+			return map[bool]string{true: "it is in memory"}[read(n, func() bool { return n.volatile })], nil
+		},
 	}
 }
 
@@ -82,6 +90,7 @@ func (n *Node) Actions() (actions []string) {
 const (
 	ResetUnderHolder = "a reset while a process holds a GPU"
 	StopUnderHolder  = "a stop of Fabric Manager while another process holds a GPU"
+	RebootUnderJob   = "a reboot while a job runs"
 	BareStart        = "a start of Fabric Manager on GPUs that an earlier run had configured"
 )
 
@@ -166,7 +175,7 @@ func (n *Node) loadDriver(version string, age time.Duration) {
 	n.files["sys/module/nvidia"] = &fstest.MapFile{Mode: fs.ModeDir, Sys: &syscall.Stat_t{Ino: uint64(n.next())}}
 	n.logKernel(age, "nvidia-nvlink: Nvlink Core is being initialized, major device number 511")
 	n.logKernel(age, "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  "+version+"  Release Build")
-	n.resetGPUs()
+	n.resetGPUs(fabricReset)
 }
 
 // BeginShutdown makes systemd say that the node is stopping, and start nothing.
@@ -181,6 +190,7 @@ func (n *Node) Reboot() {
 	n.halt()
 	n.Clock.reboot()
 	n.change(func() {
+		n.resetGPUs(reboot)
 		n.boot(0)
 		for _, s := range n.sortedUnits() {
 			if s.FileState == "enabled" && !s.losesRace {
@@ -193,7 +203,7 @@ func (n *Node) Reboot() {
 // boot brings the node to where systemd begins to start services, as of age ago.
 func (n *Node) boot(age time.Duration) {
 	n.ctx, n.halt = context.WithCancel(context.Background())
-	n.kernel, n.procs, n.systemd = kernelLog{}, map[int]proc.Holder{}, ""
+	n.kernel, n.procs, n.systemd, n.down = kernelLog{}, map[int]proc.Holder{}, "", false
 	n.cgroups, n.programs = map[int]string{}, map[int]string{}
 	n.driver = driver{version: n.driver.version, reserved: map[gpu.Purpose]gpu.Holder{}, takes: n.driver.takes}
 	n.write("proc/sys/kernel/random/boot_id", fmt.Sprint("boot-", n.next()))

@@ -19,6 +19,8 @@ import (
 const (
 	fmUnit          = "nvidia-fabricmanager.service"
 	persistenceUnit = "nvidia-persistenced.service"
+	dcgmUnit        = "nvidia-dcgm.service"
+	controlDevice   = "/dev/nvidiactl"
 	resetUnit       = "fabricwarden-reset.service"
 	resetTakes      = 40 * time.Second
 	umadModule      = "sys/module/ib_umad"
@@ -100,7 +102,7 @@ func (n *Node) finishStart(s *service, age time.Duration) {
 	}
 	name := map[bool]string{true: fm.Daemon, false: strings.TrimSuffix(s.Name, ".service")}[s.Name == fmUnit]
 	s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "running", n.Clock.Now().Add(-age), false
-	s.MainPID = n.spawn(name, s.Name, "/dev/nvidiactl", s.Started)
+	s.MainPID = n.spawn(name, s.Name, controlDevice, s.Started)
 	if s.Name == fmUnit {
 		n.holdLog(s)
 	}
@@ -289,47 +291,6 @@ func (d systemd) ResetFailed(ctx context.Context, name string) error {
 			s.Active, s.Sub, s.Result = unit.Inactive, "dead", "success"
 		}
 	})
-}
-
-// Launch knows only nvidia-smi -r.
-func (d systemd) Launch(ctx context.Context, job unit.Transient) (err error) {
-	n, name := d.n, job.Name
-	if _, err := d.Get(ctx, name); err != nil {
-		return err
-	}
-	n.change(func() {
-		if n.state(name).Active != unit.Inactive {
-			err = fmt.Errorf("unit %s already exists", name)
-			return
-		}
-		s := n.install(name)
-		s.FileState, s.Active, s.Started, s.JobQueued = "transient", unit.Activating, n.Clock.Now(), true
-		s.before = job.Before
-		n.act(strings.Join(job.Argv, " "))
-		n.harm(len(n.procs) > 0 || n.driver.user.PID != 0, ResetUnderHolder)
-		n.attemptReset(s)
-	})
-	return err
-}
-
-func (n *Node) attemptReset(s *service) {
-	persistent := slices.ContainsFunc(n.gpus, func(c *card) bool { return *c.Persistent && c.Err == gpu.OK })
-	switch {
-	case n.smi == "hangs":
-		n.later(time.Minute, func() { n.attemptReset(s) })
-	case n.smi == "refuses" || n.content("sys/module/nvidia_drm/parameters/modeset") == "Y" ||
-		persistent || len(n.procs) > 0 || n.driver.user.PID != 0:
-		const refusal = "GPU 00000000:1A:00.0: In use by another client"
-		n.say(s, 0, refusal)
-		n.end(s, "exit-code", 255)
-		n.startQueued()
-	default:
-		n.later(resetTakes, func() {
-			n.resetGPUs()
-			s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "exited", n.Clock.Now(), false
-			n.startQueued()
-		})
-	}
 }
 
 // startQueued starts the units that were waiting for the reset.

@@ -3,7 +3,6 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -164,49 +163,6 @@ func (n Node) refuse(ctx context.Context, s status.Status) error {
 		return nil
 	}
 	return errors.Join(errors.New(s.Headline()), err)
-}
-
-// Permit agrees to a repair, and takes one of the cluster's places for it.
-func (n Node) Permit(ctx context.Context, dryRun bool) error {
-	return n.withLock(ctx, func() error { return n.permit(ctx, dryRun) })
-}
-
-func (n Node) permit(ctx context.Context, dryRun bool) error {
-	c, err := n.cluster(ctx)
-	if err != nil {
-		return err
-	}
-	if !c.self.drainedByUs() {
-		return fmt.Errorf("%s is not drained by fabricwarden; it is %s", n.NodeName, c.self)
-	}
-	if jobs, err := n.jobs(ctx); err != nil {
-		return err
-	} else if jobs != "" {
-		return fmt.Errorf("%s still has job %s", n.NodeName, jobs)
-	}
-	full := fmt.Errorf("%w are being repaired (the limit is %d)", ErrTooMany, n.MaxRepairs)
-	others := func(e entry) bool { return e.claims() && e.name != n.NodeName }
-	if c.count(others) >= n.MaxRepairs {
-		return full
-	} else if dryRun {
-		return nil
-	}
-	before := c.self.reason
-	if err := n.update(ctx, "State=DRAIN", "Reason="+claimReason); err != nil {
-		return err
-	}
-	// Nodes ask together, so the count is only true once our own claim is in it.
-	c, err = n.cluster(ctx)
-	if err == nil && c.self.claims() && c.count(others) < n.MaxRepairs {
-		return nil
-	}
-	if err == nil && !c.self.claims() {
-		return fmt.Errorf("%s is no longer drained by fabricwarden", n.NodeName)
-	}
-	if before == claimReason {
-		before = reason("waiting for a repair")
-	}
-	return errors.Join(cmp.Or(err, full), n.update(ctx, "State=DRAIN", "Reason="+before))
 }
 
 func (n Node) age(e entry) time.Duration { return n.Clock.Wall().Sub(e.since) }

@@ -16,10 +16,13 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 )
+
+var anyRepair, dryRun = strategy.Question{}, strategy.Question{DryRun: true}
 
 // controller answers as sinfo, squeue and scontrol do, each after a delay, so that nodes interleave.
 // The guest has the real one, with one node.
@@ -110,7 +113,7 @@ func TestNodesThatAskTogetherStayWithinTheLimits(t *testing.T) {
 			}
 			var permitted atomic.Int32
 			together(6, func(number int) {
-				if c.node(number, broken).Permit(t.Context(), false) == nil {
+				if c.node(number, broken).Permit(t.Context(), anyRepair) == nil {
 					permitted.Add(1)
 				}
 			})
@@ -222,16 +225,16 @@ func TestPermitAndProlog(t *testing.T) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}
-		refuses(c.node(0, broken).Permit(t.Context(), false), "not drained by fabricwarden")
+		refuses(c.node(0, broken).Permit(t.Context(), anyRepair), "not drained by fabricwarden")
 		refuses(c.node(0, broken).Refuse(t.Context()), "unhealthy: BAD")
 		c.jobs = "17\n"
-		refuses(c.node(0, broken).Permit(t.Context(), false), "still has job 17")
+		refuses(c.node(0, broken).Permit(t.Context(), anyRepair), "still has job 17")
 		c.jobs = ""
-		if err := c.node(0, broken).Permit(t.Context(), true); err != nil || c.reasons["n0"] == claimReason {
+		if err := c.node(0, broken).Permit(t.Context(), dryRun); err != nil || c.reasons["n0"] == claimReason {
 			t.Errorf("a dry run: %v, %s", err, c.reasons["n0"])
 		}
 		c.reasons["n1"], c.reasons["n2"] = claimReason, claimReason
-		if err := c.node(0, broken).Permit(t.Context(), false); !errors.Is(err, ErrTooMany) {
+		if err := c.node(0, broken).Permit(t.Context(), anyRepair); !errors.Is(err, ErrTooMany) {
 			t.Error(err)
 		}
 		if err := c.node(3, broken).Refuse(t.Context()); err != nil {

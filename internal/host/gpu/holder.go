@@ -3,9 +3,11 @@ package gpu
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -25,9 +27,25 @@ type ProcessList struct {
 	Err  Return `json:"error,omitempty"`
 }
 
+// DeviceFile is the GPU's own file in /dev.
+func (g GPU) DeviceFile() string { return fmt.Sprint(devicePrefix, g.Minor) }
+
+const devicePrefix = "/dev/nvidia"
+
 // HeldBy reports whether a process has the GPU's device file open.
-func (g GPU) HeldBy(h proc.Holder) bool {
-	return slices.Contains(h.Devices, fmt.Sprintf("/dev/nvidia%d", g.Minor))
+func (g GPU) HeldBy(h proc.Holder) bool { return slices.Contains(h.Devices, g.DeviceFile()) }
+
+// DeviceFiles lists the files of single GPUs that a process has open.
+func DeviceFiles(h proc.Holder) []string {
+	return slices.DeleteFunc(slices.Clone(h.Devices), func(file string) bool {
+		_, err := strconv.ParseUint(strings.TrimPrefix(file, devicePrefix), 10, 32)
+		return err != nil
+	})
+}
+
+// IsDaemon tells the programs that hold every GPU open and run nothing on one, wherever they are started from.
+func IsDaemon(id proc.Identity) bool {
+	return slices.ContainsFunc([]string{fm.Daemon, "nvidia-persistenced", "nvidia-imex", "nv-hostengine"}, id.Runs)
 }
 
 // InUse says what a process holds. It names GPUs where it can, since /dev/nvidia3 is not always gpu3.

@@ -64,6 +64,27 @@ func PassedThrough(files fs.FS, address string) bool {
 	return strings.Contains(path.Base(driver), "vfio") || path.Base(driver) == "pci-stub"
 }
 
+// IsPrimary reports whether the firmware chose a GPU for the console.
+func IsPrimary(files fs.FS, address string) bool {
+	return read(files, pciDevices+"/"+address+"/boot_vga") == "1"
+}
+
+// Hosting names a sign that the node runs virtual machines or keeps devices for them, or returns "".
+func Hosting(files fs.FS) string {
+	if bus, _ := new(Scanner).Scan(files); len(bus.PassedThrough) > 0 {
+		return bus.PassedThrough[0] + " is passed through"
+	}
+	if ModuleLoaded(files, "nvidia_vgpu_vfio") {
+		return "the GPUs are in vGPU mode"
+	}
+	for _, name := range []string{"kvm_intel", "kvm_amd"} {
+		if users := read(files, "sys/module/"+name+"/refcnt"); users != "" && users != "0" {
+			return name + " is in use"
+		}
+	}
+	return ""
+}
+
 // HasSwitches reports whether the board shows NVSwitches of its own in any way. It keeps nothing, and so is slow.
 func HasSwitches(files fs.FS) bool {
 	bus, _ := new(Scanner).Scan(files)

@@ -80,6 +80,9 @@ func Address(s string) (string, bool) {
 // BootID changes at each boot.
 func BootID(files fs.FS) string { return read(files, "proc/sys/kernel/random/boot_id") }
 
+// HostName is the kernel's name for the node.
+func HostName(files fs.FS) string { return read(files, "proc/sys/kernel/hostname") }
+
 func read(files fs.FS, name string) string {
 	content, _ := fs.ReadFile(files, name)
 	return strings.TrimSpace(string(content))

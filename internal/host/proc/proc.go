@@ -40,6 +40,8 @@ type Table interface {
 	Owner(pid int) Owner
 	// Holders returns every process that has an NVIDIA device open. With an error the list may be incomplete.
 	Holders() ([]Holder, error)
+	// Threads tells whether a process can still make progress.
+	Threads(pid int) Threads
 	// AwaitExit returns true when the process has ended, and false if ctx ends first or it cannot wait.
 	AwaitExit(ctx context.Context, pid int) bool
 	// Installing reports whether apt or dpkg is at work.

@@ -320,6 +320,7 @@ type Request struct {
 	Devices       []*Device              `protobuf:"bytes,4,rep,name=devices,proto3" json:"devices,omitempty"`
 	Memory        []byte                 `protobuf:"bytes,5,opt,name=memory,proto3" json:"memory,omitempty"`
 	Learned       []byte                 `protobuf:"bytes,6,opt,name=learned,proto3" json:"learned,omitempty"`
+	GpuResets     map[string]int64       `protobuf:"bytes,7,rep,name=gpu_resets,json=gpuResets,proto3" json:"gpu_resets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +393,13 @@ func (x *Request) GetMemory() []byte {
 func (x *Request) GetLearned() []byte {
 	if x != nil {
 		return x.Learned
+	}
+	return nil
+}
+
+func (x *Request) GetGpuResets() map[string]int64 {
+	if x != nil {
+		return x.GpuResets
 	}
 	return nil
 }
@@ -751,6 +759,7 @@ type Observation struct {
 	Members       []string               `protobuf:"bytes,11,rep,name=members,proto3" json:"members,omitempty"`
 	Jobs          []*Job                 `protobuf:"bytes,12,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	Routine       bool                   `protobuf:"varint,13,opt,name=routine,proto3" json:"routine,omitempty"`
+	Cure          string                 `protobuf:"bytes,14,opt,name=cure,proto3" json:"cure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -874,6 +883,13 @@ func (x *Observation) GetRoutine() bool {
 		return x.Routine
 	}
 	return false
+}
+
+func (x *Observation) GetCure() string {
+	if x != nil {
+		return x.Cure
+	}
+	return ""
 }
 
 type Gap struct {
@@ -1024,6 +1040,7 @@ type Veto struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Remedy        string                 `protobuf:"bytes,1,opt,name=remedy,proto3" json:"remedy,omitempty"`
 	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Unsupported   bool                   `protobuf:"varint,3,opt,name=unsupported,proto3" json:"unsupported,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1070,6 +1087,13 @@ func (x *Veto) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Veto) GetUnsupported() bool {
+	if x != nil {
+		return x.Unsupported
+	}
+	return false
 }
 
 type ResetUnit struct {
@@ -1231,7 +1255,7 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\n" +
 	"skip_grace\x18\x04 \x01(\bR\tskipGrace\x12\x14\n" +
 	"\x05count\x18\x05 \x01(\x03R\x05count\x12\x16\n" +
-	"\x06window\x18\x06 \x01(\x03R\x06window\"\xc4\x01\n" +
+	"\x06window\x18\x06 \x01(\x03R\x06window\"\xd0\x02\n" +
 	"\aRequest\x12\x10\n" +
 	"\x03now\x18\x01 \x01(\x03R\x03now\x12\x1d\n" +
 	"\n" +
@@ -1240,7 +1264,12 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"last_reset\x18\x03 \x01(\x03R\tlastReset\x127\n" +
 	"\adevices\x18\x04 \x03(\v2\x1d.fabricwarden.check.v1.DeviceR\adevices\x12\x16\n" +
 	"\x06memory\x18\x05 \x01(\fR\x06memory\x12\x18\n" +
-	"\alearned\x18\x06 \x01(\fR\alearned\"\xbd\x05\n" +
+	"\alearned\x18\x06 \x01(\fR\alearned\x12L\n" +
+	"\n" +
+	"gpu_resets\x18\a \x03(\v2-.fabricwarden.check.v1.Request.GpuResetsEntryR\tgpuResets\x1a<\n" +
+	"\x0eGpuResetsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbd\x05\n" +
 	"\x06Report\x12%\n" +
 	"\x0enot_applicable\x18\x01 \x01(\bR\rnotApplicable\x12F\n" +
 	"\fobservations\x18\x02 \x03(\v2\".fabricwarden.check.v1.ObservationR\fobservations\x12.\n" +
@@ -1278,7 +1307,7 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x1b\n" +
 	"\tslurm_job\x18\x04 \x01(\tR\bslurmJob\x12\x10\n" +
-	"\x03pod\x18\x05 \x01(\tR\x03pod\"\xfd\x02\n" +
+	"\x03pod\x18\x05 \x01(\tR\x03pod\"\x91\x03\n" +
 	"\vObservation\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06entity\x18\x02 \x01(\tR\x06entity\x12\x18\n" +
@@ -1295,7 +1324,8 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	" \x01(\tR\x04kind\x12\x18\n" +
 	"\amembers\x18\v \x03(\tR\amembers\x12.\n" +
 	"\x04jobs\x18\f \x03(\v2\x1a.fabricwarden.check.v1.JobR\x04jobs\x12\x18\n" +
-	"\aroutine\x18\r \x01(\bR\aroutine\"\x81\x01\n" +
+	"\aroutine\x18\r \x01(\bR\aroutine\x12\x12\n" +
+	"\x04cure\x18\x0e \x01(\tR\x04cure\"\x81\x01\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05codes\x18\x01 \x03(\tR\x05codes\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
@@ -1309,10 +1339,11 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\x05value\x18\x04 \x01(\x01R\x05value\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"6\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"X\n" +
 	"\x04Veto\x12\x16\n" +
 	"\x06remedy\x18\x01 \x01(\tR\x06remedy\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"3\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12 \n" +
+	"\vunsupported\x18\x03 \x01(\bR\vunsupported\"3\n" +
 	"\tResetUnit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\"z\n" +
@@ -1339,7 +1370,7 @@ func file_internal_protocol_pb_check_proto_rawDescGZIP() []byte {
 	return file_internal_protocol_pb_check_proto_rawDescData
 }
 
-var file_internal_protocol_pb_check_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_internal_protocol_pb_check_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_internal_protocol_pb_check_proto_goTypes = []any{
 	(*Empty)(nil),       // 0: fabricwarden.check.v1.Empty
 	(*Description)(nil), // 1: fabricwarden.check.v1.Description
@@ -1355,36 +1386,38 @@ var file_internal_protocol_pb_check_proto_goTypes = []any{
 	(*Veto)(nil),        // 11: fabricwarden.check.v1.Veto
 	(*ResetUnit)(nil),   // 12: fabricwarden.check.v1.ResetUnit
 	(*Device)(nil),      // 13: fabricwarden.check.v1.Device
-	nil,                 // 14: fabricwarden.check.v1.Report.InfoEntry
-	nil,                 // 15: fabricwarden.check.v1.Metric.LabelsEntry
+	nil,                 // 14: fabricwarden.check.v1.Request.GpuResetsEntry
+	nil,                 // 15: fabricwarden.check.v1.Report.InfoEntry
+	nil,                 // 16: fabricwarden.check.v1.Metric.LabelsEntry
 }
 var file_internal_protocol_pb_check_proto_depIdxs = []int32{
 	2,  // 0: fabricwarden.check.v1.Description.conditions:type_name -> fabricwarden.check.v1.Condition
 	3,  // 1: fabricwarden.check.v1.Condition.rule:type_name -> fabricwarden.check.v1.Rule
 	13, // 2: fabricwarden.check.v1.Request.devices:type_name -> fabricwarden.check.v1.Device
-	8,  // 3: fabricwarden.check.v1.Report.observations:type_name -> fabricwarden.check.v1.Observation
-	9,  // 4: fabricwarden.check.v1.Report.gaps:type_name -> fabricwarden.check.v1.Gap
-	10, // 5: fabricwarden.check.v1.Report.metrics:type_name -> fabricwarden.check.v1.Metric
-	14, // 6: fabricwarden.check.v1.Report.info:type_name -> fabricwarden.check.v1.Report.InfoEntry
-	11, // 7: fabricwarden.check.v1.Report.vetoes:type_name -> fabricwarden.check.v1.Veto
-	12, // 8: fabricwarden.check.v1.Report.units:type_name -> fabricwarden.check.v1.ResetUnit
-	13, // 9: fabricwarden.check.v1.Report.devices:type_name -> fabricwarden.check.v1.Device
-	6,  // 10: fabricwarden.check.v1.Report.events:type_name -> fabricwarden.check.v1.Event
-	7,  // 11: fabricwarden.check.v1.Event.jobs:type_name -> fabricwarden.check.v1.Job
-	3,  // 12: fabricwarden.check.v1.Observation.rule:type_name -> fabricwarden.check.v1.Rule
-	7,  // 13: fabricwarden.check.v1.Observation.jobs:type_name -> fabricwarden.check.v1.Job
-	15, // 14: fabricwarden.check.v1.Metric.labels:type_name -> fabricwarden.check.v1.Metric.LabelsEntry
-	0,  // 15: fabricwarden.check.v1.Check.Describe:input_type -> fabricwarden.check.v1.Empty
-	4,  // 16: fabricwarden.check.v1.Check.Observe:input_type -> fabricwarden.check.v1.Request
-	0,  // 17: fabricwarden.check.v1.Check.Watch:input_type -> fabricwarden.check.v1.Empty
-	1,  // 18: fabricwarden.check.v1.Check.Describe:output_type -> fabricwarden.check.v1.Description
-	5,  // 19: fabricwarden.check.v1.Check.Observe:output_type -> fabricwarden.check.v1.Report
-	0,  // 20: fabricwarden.check.v1.Check.Watch:output_type -> fabricwarden.check.v1.Empty
-	18, // [18:21] is the sub-list for method output_type
-	15, // [15:18] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	14, // 3: fabricwarden.check.v1.Request.gpu_resets:type_name -> fabricwarden.check.v1.Request.GpuResetsEntry
+	8,  // 4: fabricwarden.check.v1.Report.observations:type_name -> fabricwarden.check.v1.Observation
+	9,  // 5: fabricwarden.check.v1.Report.gaps:type_name -> fabricwarden.check.v1.Gap
+	10, // 6: fabricwarden.check.v1.Report.metrics:type_name -> fabricwarden.check.v1.Metric
+	15, // 7: fabricwarden.check.v1.Report.info:type_name -> fabricwarden.check.v1.Report.InfoEntry
+	11, // 8: fabricwarden.check.v1.Report.vetoes:type_name -> fabricwarden.check.v1.Veto
+	12, // 9: fabricwarden.check.v1.Report.units:type_name -> fabricwarden.check.v1.ResetUnit
+	13, // 10: fabricwarden.check.v1.Report.devices:type_name -> fabricwarden.check.v1.Device
+	6,  // 11: fabricwarden.check.v1.Report.events:type_name -> fabricwarden.check.v1.Event
+	7,  // 12: fabricwarden.check.v1.Event.jobs:type_name -> fabricwarden.check.v1.Job
+	3,  // 13: fabricwarden.check.v1.Observation.rule:type_name -> fabricwarden.check.v1.Rule
+	7,  // 14: fabricwarden.check.v1.Observation.jobs:type_name -> fabricwarden.check.v1.Job
+	16, // 15: fabricwarden.check.v1.Metric.labels:type_name -> fabricwarden.check.v1.Metric.LabelsEntry
+	0,  // 16: fabricwarden.check.v1.Check.Describe:input_type -> fabricwarden.check.v1.Empty
+	4,  // 17: fabricwarden.check.v1.Check.Observe:input_type -> fabricwarden.check.v1.Request
+	0,  // 18: fabricwarden.check.v1.Check.Watch:input_type -> fabricwarden.check.v1.Empty
+	1,  // 19: fabricwarden.check.v1.Check.Describe:output_type -> fabricwarden.check.v1.Description
+	5,  // 20: fabricwarden.check.v1.Check.Observe:output_type -> fabricwarden.check.v1.Report
+	0,  // 21: fabricwarden.check.v1.Check.Watch:output_type -> fabricwarden.check.v1.Empty
+	19, // [19:22] is the sub-list for method output_type
+	16, // [16:19] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_internal_protocol_pb_check_proto_init() }
@@ -1398,7 +1431,7 @@ func file_internal_protocol_pb_check_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_internal_protocol_pb_check_proto_rawDesc), len(file_internal_protocol_pb_check_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

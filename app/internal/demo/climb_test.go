@@ -1,0 +1,100 @@
+package demo_test
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// climb holds the agent to the promises of the ladder:
+//
+//  1. A warning gets its own remedy and no other.
+//  2. A fatal finding gets past an allowed rung only once that has used its attempts, or cannot work.
+//  3. There are never more reboots than the budget.
+//  4. There is never a second ticket.
+type climb struct {
+	reboots, tickets int
+	severity         map[status.Key]check.Severity
+	// begun counts the attempts of each rung, and ruledOut holds those that could not work or have timed out.
+	begun    map[check.Remedy]int
+	ruledOut map[check.Remedy]bool
+}
+
+func newClimb() climb {
+	return climb{
+		severity: map[status.Key]check.Severity{}, begun: map[check.Remedy]int{}, ruledOut: map[check.Remedy]bool{},
+	}
+}
+
+// below lists the rungs that can cure a code of the histories, and that come before another which can.
+var below = map[check.Code]map[check.Remedy][]check.Remedy{
+	"GPU_RESET_REQUIRED": {
+		check.FabricReset: {check.GPUReset},
+		check.Reboot:      {check.GPUReset, check.FabricReset},
+	},
+	"NVLINK_DOWN":     {check.Reboot: {check.FabricReset}, strategy.SiteCommand: {check.FabricReset, check.Reboot}},
+	"FM_UNRESPONSIVE": {check.Reboot: {check.FabricReset}, strategy.SiteCommand: {check.FabricReset, check.Reboot}},
+}
+
+func names(allow string, rung check.Remedy) bool {
+	return strings.Contains(allow, `"`+string(rung)+`"`)
+}
+
+func (c *climb) forgetBudgets() { c.reboots, c.tickets = 0, 0 }
+
+// noteAction returns the promise that an action breaks, or "". No history has an operator run either of these.
+func (c *climb) noteAction(action string) string {
+	switch action {
+	case "/usr/bin/systemctl reboot":
+		if c.reboots++; c.reboots > maxReboots {
+			return "there are more reboots than the budget"
+		}
+	case "/usr/bin/ticket":
+		if c.tickets++; c.tickets > 1 {
+			return "a second ticket is opened"
+		}
+	}
+	return ""
+}
+
+// noteTransition is noteAction for an entry of the journal.
+func (c *climb) noteTransition(t status.Transition, allow string) string {
+	switch r := t.Repair; {
+	case t.Event == status.FindingRaised:
+		c.severity[t.Finding.Key] = t.Finding.Severity
+	case strings.HasPrefix(t.Message, "An operator cleared latches"):
+		c.forgetBudgets()
+	case strings.HasPrefix(t.Message, "An operator cleared"):
+		c.reboots = 0
+	case t.Event == status.StateChanged && t.To == string(status.PhaseHealthy):
+		c.tickets = 0 // an operator's repair has closed the incident
+	case r == nil || r.Manual:
+	case r.Outcome == status.TimedOut || strings.Contains(t.Message, "It cannot work here"):
+		c.ruledOut[r.Strategy] = true
+	case r.Outcome == status.Started:
+		c.begun[r.Strategy]++
+		return c.mayBegin(r, allow)
+	}
+	return ""
+}
+
+func (c *climb) mayBegin(r *status.Repair, allow string) string {
+	own := map[check.Code]check.Remedy{"GPU_ROW_REMAP_PENDING": check.GPUReset, "GPU_SERVICE_NOT_RUNNING": check.StartUnit}
+	if c.severity[r.Trigger] == check.Warning && r.Trigger.Check != recovery.OwnCheck && own[r.Trigger.Code] != r.Strategy {
+		return fmt.Sprintf("%s began for the warning %s", r.Strategy, r.Trigger.Code)
+	}
+	for _, lower := range below[r.Trigger.Code][r.Strategy] {
+		budget := maxAttempts
+		if lower == check.Reboot {
+			budget = maxReboots
+		}
+		if names(allow, lower) && c.begun[lower] < budget && !c.ruledOut[lower] {
+			return fmt.Sprintf("%s began for %s, though %s had attempts left", r.Strategy, r.Trigger.Code, lower)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,130 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+)
+
+// cure is something that is done to a GPU. Each cures all that the ones before it do.
+type cure int
+
+const (
+	gpuReset cure = iota
+	busReset
+	fabricReset
+	reboot
+	nothing
+)
+
+func (n *Node) resetGPUs(by cure) {
+	for _, c := range n.gpus {
+		c.reset(by)
+	}
+}
+
+func (c *card) reset(by cure) {
+	c.Persistent = new(false)
+	if c.Fabric == (gpu.Fabric{State: gpu.Completed}) {
+		c.Fabric.State = gpu.InProgress // it has to register again, cured or not
+	}
+	if by < c.needs {
+		return
+	}
+	c.needs = gpuReset
+	c.setLinksUp(c.wired)
+	c.Memory.Uncorrectable, c.Memory.RemapPending, c.Memory.RetirePending = 0, false, false
+	c.noP2P, c.Recovery, c.Err = false, 0, gpu.OK
+	if c.Fabric.State != gpu.NoFabric && c.Fabric.Cluster == "" {
+		c.Fabric = gpu.Fabric{State: gpu.InProgress}
+	}
+}
+
+// reset is one run of nvidia-smi -r.
+type reset struct {
+	cards []*card
+	by    cure
+}
+
+func (n *Node) parseReset(argv []string) reset {
+	if !slices.Contains(argv, "-i") {
+		return reset{n.gpus, fabricReset}
+	}
+	r := reset{cards: slices.DeleteFunc(slices.Clone(n.gpus), func(c *card) bool { return c.Address != argv[len(argv)-1] })}
+	if slices.Contains(argv, "bus") {
+		r.by = busReset
+	}
+	return r
+}
+
+// held reports whether a process stands in the way. A reset of one GPU minds neither Fabric Manager nor the others.
+func (n *Node) held(r reset) bool {
+	return n.driver.user.PID != 0 || slices.ContainsFunc(n.sortedProcs(), func(h proc.Holder) bool {
+		holds := func(c *card) bool { return c.HeldBy(h) }
+		return r.by == fabricReset || (h.Unit != fmUnit && slices.ContainsFunc(r.cards, holds))
+	})
+}
+
+// Launch knows only nvidia-smi -r.
+func (d systemd) Launch(ctx context.Context, job unit.Transient) (err error) {
+	n, name := d.n, job.Name
+	if _, err := d.Get(ctx, name); err != nil {
+		return err
+	}
+	n.change(func() {
+		if n.state(name).Active != unit.Inactive {
+			err = fmt.Errorf("unit %s already exists", name)
+			return
+		}
+		s, r := n.install(name), n.parseReset(job.Argv)
+		s.FileState, s.Active, s.Started, s.JobQueued = "transient", unit.Activating, n.Clock.Now(), true
+		s.before = job.Before
+		n.act(strings.Join(job.Argv, " "))
+		n.harm(n.held(r), ResetUnderHolder)
+		n.attemptReset(s, r)
+	})
+	return err
+}
+
+func (n *Node) attemptReset(s *service, r reset) {
+	if n.smi == "hangs" {
+		n.later(time.Minute, func() { n.attemptReset(s, r) })
+		return
+	}
+	if refusal := n.whyNoReset(r); refusal != "" {
+		n.say(s, 0, refusal)
+		n.end(s, "exit-code", 255)
+		n.startQueued()
+		return
+	}
+	n.later(resetTakes, func() {
+		for _, c := range r.cards {
+			c.reset(r.by)
+		}
+		if n.state(fmUnit).Phase() == unit.Running {
+			n.register()
+		}
+		s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "exited", n.Clock.Now(), false
+		n.startQueued()
+	})
+}
+
+func (n *Node) whyNoReset(r reset) string {
+	persistent := slices.ContainsFunc(r.cards, func(c *card) bool { return *c.Persistent && c.Err == gpu.OK })
+	fabric, managed := n.units[fmUnit]
+	switch {
+	case len(r.cards) == 0:
+		return "No devices were found"
+	case n.smi == "refuses" || n.content("sys/module/nvidia_drm/parameters/modeset") == "Y" || persistent || n.held(r):
+		return "GPU 00000000:1A:00.0: In use by another client"
+	case r.by != fabricReset && managed && fabric.IsDown() && r.cards[0].wired > 0:
+		return "The other GPUs must be reset along with this one"
+	}
+	return ""
+}
