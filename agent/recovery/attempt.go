@@ -222,7 +222,7 @@ func (m *Machine) report(outcome status.Outcome, failure string, now check.Uptim
 	took := (a.BeforeBoot + max(0, now.Sub(a.Started))).Round(100 * time.Millisecond)
 	message := fmt.Sprintf("%s on %s succeeded after %s, verified by a fresh look", a.Strategy, a.Target, took)
 	if a.HandsOver {
-		message = fmt.Sprintf("%s ran for %s, and the node is handed over", a.Strategy, took)
+		message = string(a.Strategy) + " has run, and the node is handed over"
 	}
 	if outcome != status.Succeeded {
 		message = fmt.Sprintf("%s on %s failed after %s: %s", a.Strategy, a.Target, took, failure)

@@ -42,7 +42,7 @@ func (m *Machine) Findings(in Input) []status.Finding {
 	if slices.ContainsFunc(owed, func(d Debt) bool { return d.Step.Proof }) {
 		findings = append(findings, m.unproved(owed, in))
 	}
-	stuck := m.stuck() || m.state.ResetHangs()
+	stuck := m.stuck()
 	for _, d := range owed {
 		// After a reboot the unit has most likely started by itself, so the first try comes before any alarm.
 		if d.Step.Restores == "" || (d.Error == "" && !stuck) {

@@ -123,6 +123,9 @@ func (i *Incident) takeOver(a *Attempt) {
 		if step.Error != "" {
 			debt.Tries = 1
 		}
+		if a.Hung {
+			debt.Error = "the reset has not ended"
+		}
 		debt.Step.Error = ""
 		i.Debts = append(slices.DeleteFunc(i.Debts, func(d Debt) bool { return d.coveredBy(step) }), debt)
 	}

@@ -33,7 +33,7 @@ func (s Screen) Status(st status.Status) {
 	})
 	for i, f := range st.Findings {
 		if i > 0 && f.NextStep == st.Findings[i-1].NextStep {
-			f.NextStep = "The same."
+			f.NextStep = "As above."
 		}
 		s.finding(f, st.Observed)
 	}
