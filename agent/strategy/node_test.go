@@ -59,6 +59,9 @@ type node struct {
 	resetTakes  time.Duration
 	resetEnds   check.Uptime
 	resetResult unit.ActiveState
+	// volatile is why the state would not outlast a reboot, and threads what holds up each process.
+	volatile string
+	threads  func(pid int) proc.Threads
 	// busBack is when systemd can be asked again.
 	busBack check.Uptime
 
@@ -81,8 +84,8 @@ func onNode(t *testing.T, name string, test func(*testing.T, *node)) {
 func newNode() *node {
 	n := &node{
 		booted: time.Now().Add(-time.Hour), units: map[string]*unit.State{}, reserved: map[gpu.Purpose]gpu.Holder{},
-		afterLaunch: func() {},
-		files:       fstest.MapFS{}, fails: map[string]error{}, resetTakes: resetTakes, resetResult: unit.Active,
+		afterLaunch: func() {}, threads: func(int) proc.Threads { return proc.Threads{} },
+		files: fstest.MapFS{}, fails: map[string]error{}, resetTakes: resetTakes, resetResult: unit.Active,
 		config: config.Recovery{Clients: []string{dcgm}, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute},
 	}
 	for _, name := range []string{fm, persistenced, dcgm} {
@@ -106,6 +109,7 @@ func (n *node) env() strategy.Env {
 			Clock: bubbleClock{n: n}, Files: n.files, Units: units{n: n}, Procs: procs{n: n}, GPUs: gpus{n: n},
 			Journal:  func(context.Context, string, ...string) ([]unit.Entry, error) { return n.journal, nil },
 			LookPath: func(program string) (string, error) { return program, n.fails["look for "+program] },
+			Volatile: func(string) (string, error) { return n.volatile, n.fails["volatile"] },
 			Run: func(ctx context.Context, c command.Command) ([]byte, error) {
 				n.commands = append(n.commands, c)
 				return nil, n.call(ctx, strings.Join(c.Argv, " "))
@@ -266,6 +270,15 @@ func (p procs) Find(d proc.Daemon) (proc.Process, bool, error) {
 	name := d.Program
 	return proc.Process{}, slices.ContainsFunc(p.n.holders, func(h proc.Holder) bool { return h.Named(name) }), nil
 }
+
+func (p procs) Get(pid int) (proc.Process, bool) { return proc.Process{PID: pid, State: "S"}, true }
+
+func (p procs) Identify(pid int) proc.Identity {
+	i := slices.IndexFunc(p.n.holders, func(h proc.Holder) bool { return h.PID == pid })
+	return proc.Identity{Program: p.n.holders[i].Name}
+}
+
+func (p procs) Threads(pid int) proc.Threads { return p.n.threads(pid) }
 
 func (p procs) Installing() (bool, error) { return p.n.installing, p.n.fails["installing"] }
 

@@ -235,6 +235,35 @@ func TestABusyGPUPostponesTheProofAndRecordsNothing(t *testing.T) {
 	}
 }
 
+func TestTheProofOfOneGPULeavesOutBusyAndFaultyPeers(t *testing.T) {
+	r := newRig(t, "4 5 p2p 719")
+	r.GPUs = []string{"4", "5"}
+	r.expect("ipc:1", "TRANSPORT_FALLBACK@gpu4-gpu5")
+	r.GPUs = []string{"0", "1", "2", "3"}
+	if err := r.node.Do("start-process python job.scope /dev/nvidia0"); err != nil {
+		t.Fatal(err)
+	}
+	var copied []string
+	r.Progress = func(_, _ int, c probe.Copy) { copied = append(copied, fmt.Sprint(c.From, ">", c.To)) }
+	s := status.Status{Pending: []status.Finding{{Key: status.Key{Entity: "gpu1/link2"}, Severity: check.Fatal}}}
+	prove := func(name check.Entity, address string) error {
+		return assemble.ProveGPU(t.Context(), r.Probe, check.Device{Entity: name, Address: address}, s)
+	}
+	if err := prove("gpu3", "0000:61:00.0"); err != nil || fmt.Sprint(copied) != "[gpu2>gpu3 gpu3>gpu2]" {
+		t.Errorf("got %v after the copies %v", err, copied)
+	}
+	if found := r.findings(); len(found) != 1 {
+		t.Errorf("the finding on another pair has become %v", found)
+	}
+	if err := prove("gpu0", "0000:1b:00.0"); !errors.Is(err, recovery.ErrNotStarted) {
+		t.Errorf("on a busy GPU: got %v", err)
+	}
+	r.set("cuda-faults", "3 2 p2p 719")
+	if err := prove("gpu3", "0000:61:00.0"); !strings.Contains(fmt.Sprint(err), "gpu3 to gpu2: it fell back") {
+		t.Errorf("over a bad path: got %v", err)
+	}
+}
+
 // cached makes the last snapshot pass for a fresh one.
 type cached struct{ gpu.Access }
 

@@ -229,6 +229,16 @@ func TestPermitAndProlog(t *testing.T) {
 		refuses(c.node(0, broken).Refuse(t.Context()), "unhealthy: BAD")
 		c.jobs = "17\n"
 		refuses(c.node(0, broken).Permit(t.Context(), anyRepair), "still has job 17")
+		ask := func(name check.Remedy, severity check.Severity) error {
+			q := dryRun
+			q.Strategy, q.Severity = name, severity
+			return c.node(0, broken).Permit(t.Context(), q)
+		}
+		refuses(ask(check.Reboot, check.Fatal), "still has job 17")
+		refuses(ask(check.GPUReset, check.Warning), "still has job 17")
+		if err := ask(check.GPUReset, check.Fatal); err != nil {
+			t.Errorf("one broken GPU waits for the jobs on the others: %v", err)
+		}
 		c.jobs = ""
 		if err := c.node(0, broken).Permit(t.Context(), dryRun); err != nil || c.reasons["n0"] == claimReason {
 			t.Errorf("a dry run: %v, %s", err, c.reasons["n0"])
