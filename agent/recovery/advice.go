@@ -27,6 +27,8 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 	// What a repair has left undone is settled along with the fault that it was for.
 	follows := len(ladders) > 0 && ladders[0].finding.Severity == check.Fatal &&
 		(f.Code == RepairUnproved.Code || (hangs && (f.Severity == check.Fatal || f.Check == OwnCheck)))
+	// A reboot comes before any reset, and may leave nothing to reset.
+	rebootComes := len(ladders) > 0 && m.rung(ladders[0], in.Now).Reboots
 	switch {
 	case m.state.Phase == status.Failed && (f.Severity == check.Fatal || (hangs && f.Check == OwnCheck)):
 		return m.adviceOnceFailed(f, hangs, in)
@@ -34,7 +36,7 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 		return f.NextStep
 	case a != nil && (a.disturbs(f.Key, in) || f.Check == OwnCheck):
 		return fmt.Sprintf("Wait: %s on %s is under way.", a.Strategy, a.Target)
-	case own < 0 && follows:
+	case (own < 0 && follows) || (rebootComes && (own >= 0 || f.OnRequest != "")):
 		own = 0
 	case own < 0:
 		return f.NextStep
@@ -43,6 +45,8 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 	switch r, refused := m.refusals[c.budget()]; {
 	case c.HandsOver, c.Severity != check.Fatal && m.passed(c, in.Now):
 		return f.NextStep
+	case c.Severity != check.Fatal && r.Guard == GuardPermit:
+		return f.NextStep // no scheduler drains a node for a warning, so this wait may never end
 	case r.Cannot:
 		return fmt.Sprintf("Drain the node and reboot it. %s cannot work here: %s.", c.Strategy, r.Refusal)
 	case refused:
@@ -60,6 +64,11 @@ func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) strin
 		return i >= 0 && Describe(m.stack[i]).Reboots
 	})
 	curable := func(f status.Finding) bool { return f.Severity == check.Fatal && m.claims(f, in, cures) != nil }
+	rungs := m.claims(f, in, m.allowed)
+	untried := slices.IndexFunc(rungs, func(c Candidate) bool {
+		i := m.state.Incident
+		return i != nil && m.height(c.Strategy) > m.height(i.Rung) && !m.passed(c, in.Now) && slices.Contains(i.Findings, f.Key)
+	})
 	switch {
 	case m.state.handOver() == Done:
 		return "The node was handed over to the site's command, and stays out of service. " +
@@ -72,6 +81,8 @@ func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) strin
 			clearAll + "."
 	case f.Check == OwnCheck && len(in.Findings) > 0 && in.Findings[0].Severity == check.Fatal:
 		return m.adviceOnceFailed(in.Findings[0], hangs, in)
+	case untried >= 0:
+		return fmt.Sprintf("Run %s, and the agent starts again, with %s now allowed too.", clearAll, rungs[untried].Strategy)
 	case curable(f) && rebooted:
 		return "Not even a reboot has cured it. Send `fabricwarden report` to the vendor, " +
 			"and once the node is repaired, run " + clearAll + "."

@@ -176,6 +176,17 @@ func (a *Attempt) obstacle(in Input) string {
 			return fmt.Sprintf("%s is seen on %s", f.Code, f.Entity)
 		}
 	}
+	return a.unverifiable(in)
+}
+
+// unverifiable names a check that cannot see what the repair has touched, or returns "".
+func (c Candidate) unverifiable(in Input) string {
+	affects := c.affects(in)
+	for _, shown := range in.Checks {
+		if c.oneGPU() && affects(shown.Name) && slices.Contains(shown.Unread, c.Target) {
+			return fmt.Sprintf("the %s check cannot see %s: %s", shown.Name, c.Target, shown.Reason)
+		}
+	}
 	return unavailable(in, affects)
 }
 
@@ -204,7 +215,7 @@ func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 	case a.TimedOut:
 	case a.HandsOver && a.touched():
 		m.move(status.Failed, m.state.Incident.handOverResult())
-	case a.WasFailed != "" && (a.Failure != "" || !a.Grave()):
+	case a.WasFailed != "" && !m.endsFailure(a):
 		m.move(status.Failed, a.WasFailed)
 	case a.Failure == "":
 	case a.Postponed:
@@ -215,6 +226,13 @@ func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 	default:
 		m.move(status.Degraded, "the attempt failed")
 	}
+}
+
+// endsFailure reports whether an operator's repair has dealt with all that the failed state stands for.
+func (m *Machine) endsFailure(a *Attempt) bool {
+	elsewhere := func(k status.Key) bool { return a.oneGPU() && !k.Entity.Within(a.Target) }
+	return a.Failure == "" && a.Grave() && m.state.handOver() != Done &&
+		!slices.ContainsFunc(m.state.Incident.Findings, elsewhere)
 }
 
 func (m *Machine) report(outcome status.Outcome, failure string, now check.Uptime) {

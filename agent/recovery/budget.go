@@ -53,7 +53,7 @@ func (m *Machine) exhausted(c Candidate, now check.Uptime) bool {
 	if c.HandsOver {
 		return m.state.handOver() != ""
 	}
-	return len(m.counted(c, now)) >= m.limit(c) || m.timedOut(c, now)
+	return len(m.counted(c, now)) >= m.limit(c) || m.timedOut(c, now) || m.state.handOver() == Done
 }
 
 func (m *Machine) timedOut(c Candidate, now check.Uptime) bool {
@@ -73,7 +73,7 @@ func (m *Machine) limit(c Candidate) int {
 
 func (m *Machine) whyExhausted(c Candidate, now check.Uptime) string {
 	switch {
-	case c.HandsOver:
+	case c.HandsOver || m.state.handOver() == Done:
 		return m.state.Incident.handOverResult()
 	case m.timedOut(c, now):
 		return fmt.Sprintf("%s on %s has timed out", c.Strategy, c.Target)

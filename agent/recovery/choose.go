@@ -21,6 +21,9 @@ func (m *Machine) consider(in Input) Action {
 	if m.state.ResetHangs() && ladders == nil {
 		m.move(status.Failed, "a reset has timed out")
 	}
+	if ladders == nil && m.unprovedAtTheTop(in) {
+		m.move(status.Failed, "the proof has failed after every repair that is allowed")
+	}
 	for _, l := range ladders {
 		c, ok := m.nextToJudge(l, in.Now)
 		if !ok {
@@ -39,6 +42,13 @@ func (m *Machine) consider(in Input) Action {
 	}
 	m.pollFrom = 0
 	return Action{}
+}
+
+// unprovedAtTheTop reports whether a proof keeps failing even after repairs that were made for that very reason.
+func (m *Machine) unprovedAtTheTop(in Input) bool {
+	_, _, hopeless := m.hopelessDebt(in)
+	climbed := func(k status.Key) bool { return k.Code == RepairUnproved.Code }
+	return hopeless && slices.ContainsFunc(m.state.Incident.Findings, climbed)
 }
 
 func (m *Machine) tooEarly(c Candidate, l ladder, ladders []ladder, in Input) bool {

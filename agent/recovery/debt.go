@@ -35,9 +35,10 @@ func (m *Machine) payDebts(in Input) (Action, bool) {
 	}
 	m.started, m.startedPollFrom = "", 0
 	if in.Paused || in.InGrace {
-		m.proofPollFrom = 0
+		m.proofPollFrom, m.blindSince = 0, 0
 		return Action{}, false
 	}
+	m.countBlindness(in)
 	blocked, hangs := false, m.state.ResetHangs()
 	for _, d := range m.state.debts() {
 		switch {
@@ -60,6 +61,30 @@ func (m *Machine) payDebts(in Input) (Action, bool) {
 	return Action{}, false
 }
 
+// countBlindness fails a proof each time that the checks have been unable to see for as long as an attempt would have
+// waited. No finding says what is wrong then, so nothing else would ever climb.
+func (m *Machine) countBlindness(in Input) {
+	i := slices.IndexFunc(m.state.debts(), func(d Debt) bool { return d.blind(in) })
+	if i < 0 || slices.ContainsFunc(m.state.debts(), blocksProof) || m.state.debts()[i].Failures >= m.settings.MaxAttempts {
+		m.blindSince = 0
+		return
+	}
+	m.blindSince = cmp.Or(m.blindSince, in.Now)
+	if in.Now.Sub(m.blindSince) >= m.settings.VerifyTimeout {
+		m.state.Incident.Debts[i].Failures++
+		m.blindSince = in.Now
+	}
+	m.wakeBy(m.blindSince.Add(m.settings.VerifyTimeout))
+}
+
+// blind reports whether the debt is a proof that waits for nothing but a check.
+func (d Debt) blind(in Input) bool {
+	c := d.Repair
+	c.Trigger = status.Key{}
+	why := c.unverifiable(in)
+	return d.Step.Proof && why != "" && why == d.obstacle(in)
+}
+
 // obstacle is why the proof would not count if it ran now.
 func (d Debt) obstacle(in Input) string {
 	if d.Step.Progress == Broke {
@@ -73,6 +98,7 @@ func (d Debt) obstacle(in Input) string {
 
 func (m *Machine) pay(d Debt, in Input) Action {
 	m.busy, m.paying, m.proofPollFrom = true, &d, 0
+	m.uncured = indexOf(in.Seen, d.Repair.Trigger) >= 0
 	return Action{Run: new(d.task(in.Devices))}
 }
 
@@ -92,7 +118,9 @@ func (m *Machine) paid(err error, now check.Uptime) {
 	switch {
 	case step.Proof && worked(err):
 		message = fmt.Sprintf("%s on %s is proved, %s.", d.Repair.Strategy, d.Repair.Target, step.howProved(err))
-		m.recordSuccess(d.Repair)
+		if !m.uncured {
+			m.recordSuccess(d.Repair)
+		}
 	case err == nil:
 	case d.Waived:
 		message = fmt.Sprintf("This was cleared, and is not tried again: %s: %v.", step.Text, err)

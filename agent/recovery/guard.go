@@ -19,6 +19,9 @@ const (
 	GuardBudget status.Guard = "budget"
 )
 
+// GuardPermit is the site's own say, which the strategies ask for.
+const GuardPermit status.Guard = "permit"
+
 // GuardResult is what one guard says.
 type GuardResult struct {
 	Guard status.Guard `json:"guard"`
@@ -129,6 +132,12 @@ func Recheck(c Candidate, in Input, since check.Uptime) (refusal string, settled
 		return objection, true
 	}
 	if c.Reboots {
+		if asOf, isCheck := in.FreshAsOf[c.Trigger.Check]; isCheck && !c.Manual {
+			if indexOf(in.Seen, c.Trigger) < 0 {
+				return fmt.Sprintf("%s on %s has ended", c.Trigger.Code, c.Trigger.Entity), true
+			}
+			settled = settled && asOf >= since
+		}
 		// A pause that waited for this repair to end would wait for the node to go down.
 		return when(in.Paused, "an operator has asked for a pause"), settled
 	}

@@ -33,6 +33,11 @@ func (m *Machine) claims(f status.Finding, in Input, usable func(Descriptor) boo
 				continue
 			}
 			c.Device = in.Devices[i]
+			// The driver's wish may be listed only as a symptom of this finding.
+			wantsBus := func(seen status.Finding) bool { return seen.Entity == target && seen.Cure == check.CureBusReset }
+			if slices.ContainsFunc(in.Seen, wantsBus) {
+				c.Cure = check.CureBusReset
+			}
 		}
 		if ok && usable(d) && (rungs == nil || f.Severity == check.Fatal) {
 			rungs = append(rungs, c)
@@ -66,7 +71,7 @@ func (m *Machine) ladders(in Input) []ladder {
 			add(f, m.allowed)
 		}
 	}
-	if d, remedy, ok := m.hopelessDebt(); ok {
+	if d, remedy, ok := m.hopelessDebt(in); ok {
 		f := m.finding(RepairUnproved, check.Node, in)
 		f.Remedy = remedy
 		add(f, func(s Descriptor) bool { return m.allowed(s) && m.height(s.Name) > m.height(d.Repair.Strategy) })
@@ -114,7 +119,7 @@ func (m *Machine) reached(c Candidate, in Input) bool {
 }
 
 // hopelessDebt is a debt that retries are not going to pay, with the remedy by which REPAIR_UNPROVED then climbs.
-func (m *Machine) hopelessDebt() (Debt, check.Remedy, bool) {
+func (m *Machine) hopelessDebt(in Input) (Debt, check.Remedy, bool) {
 	debts := m.state.debts()
 	if i := slices.IndexFunc(debts, func(d Debt) bool { return d.Hung }); i >= 0 {
 		return debts[i], check.Reboot, true
@@ -122,10 +127,12 @@ func (m *Machine) hopelessDebt() (Debt, check.Remedy, bool) {
 	for _, d := range debts {
 		switch {
 		case d.Step.Optional || d.Failures == 0 || d.Failures < m.settings.MaxAttempts:
-		case d.Step.Proof && d.Repair.Severity == check.Fatal && !d.Repair.Manual:
-			return d, check.FabricReset, true
-		default:
+		case !d.Step.Proof || d.Repair.Severity != check.Fatal || d.Repair.Manual:
 			return d, check.Operator, true
+		case d.blind(in):
+			return d, check.Reboot, true // no reset starts while a check cannot see
+		default:
+			return d, check.FabricReset, true
 		}
 	}
 	return Debt{}, "", false

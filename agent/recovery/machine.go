@@ -100,6 +100,10 @@ type Machine struct {
 	// paying is the debt whose step runs, and proofPollFrom is pollFrom for a proof that is owed.
 	paying        *Debt
 	proofPollFrom check.Uptime
+	// uncured says that the finding which the debt's repair was for was still there when its step began.
+	uncured bool
+	// blindSince is from when a proof has been due, and held back only by a check that cannot see.
+	blindSince check.Uptime
 	// started is the unit of the latest debt, until the poll that was asked for at startedPollFrom has seen what
 	// became of it. Otherwise a start that fails would clear the unit's finding, and raise it again.
 	started         check.Entity
@@ -125,6 +129,12 @@ func New(saved State, stack []Strategy) *Machine {
 
 // Configure sets the settings.
 func (m *Machine) Configure(settings Settings) {
+	// The attempt in progress is not the last resort any more if a rung above it has just been allowed.
+	if a := m.state.Attempt; a != nil && m.settings.MaxAttempts > 0 {
+		a.CanEscalate = a.CanEscalate || slices.ContainsFunc(settings.Allow, func(name check.Remedy) bool {
+			return m.height(name) > m.height(a.Strategy) && !slices.Contains(m.settings.Allow, name)
+		})
+	}
 	m.settings = settings
 	m.Reevaluate()
 }

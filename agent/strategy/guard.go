@@ -20,7 +20,7 @@ const (
 	GuardShutdown status.Guard = "shutdown"
 	GuardDpkg     status.Guard = "dpkg"
 	GuardState    status.Guard = "state"
-	GuardPermit   status.Guard = "permit"
+	GuardPermit                = recovery.GuardPermit
 )
 
 // impossible is a refusal that no wait ends.

@@ -16,6 +16,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -135,6 +136,18 @@ func runReboot(ctx context.Context, env Env, task recovery.Task) error {
 	return runResetStep(ctx, env, task)
 }
 
+// fabricStoppedSince notices an administrator who has begun to work on the node since the guards passed.
+func fabricStoppedSince(ctx context.Context, env Env, task recovery.Task) error {
+	if task.FabricUnit == "" {
+		return nil
+	}
+	asking, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	state, err := env.Units.Get(asking, string(task.FabricUnit))
+	stopped := state.Phase() == unit.Stopped && state.Down >= task.Since
+	return refuseIf(stopped, err, string(task.FabricUnit)+" has just been stopped on purpose")
+}
+
 // askForReboot never asks when it resumes: the earlier agent most likely has, and the guards are too old by then.
 func askForReboot(ctx context.Context, env Env, task recovery.Task) error {
 	if task.Resumed {
@@ -143,7 +156,7 @@ func askForReboot(ctx context.Context, env Env, task recovery.Task) error {
 	refusal := cmp.Or(lacksRebootCommand(env.Config), vetoed(ctx, env))
 	if refusal == nil {
 		_, held := liveJobs(ctx, env, task.Args, task.Devices)
-		refusal = cmp.Or(held, hostsGuests(env), undisturbed(ctx, env), context.Cause(ctx))
+		refusal = cmp.Or(held, hostsGuests(env), fabricStoppedSince(ctx, env, task), undisturbed(ctx, env), context.Cause(ctx))
 	}
 	if refusal != nil {
 		return notStarted(refusal)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
@@ -32,6 +33,10 @@ func (n Node) permit(ctx context.Context, q strategy.Question) error {
 	c, err := n.cluster(ctx)
 	if err != nil {
 		return err
+	}
+	// An operator who asks for a repair has drained the node themselves, and their reason stays as it is.
+	if q.Manual && !c.self.drainedByUs() && strings.HasPrefix(c.self.state, "drain") {
+		return n.idleEnough(ctx, q)
 	}
 	if !c.self.drainedByUs() {
 		return fmt.Errorf("%s is not drained by fabricwarden; it is %s", n.NodeName, c.self)

@@ -254,6 +254,26 @@ func TestPermitAndProlog(t *testing.T) {
 	})
 }
 
+func TestAnOperatorGetsAPermitOnANodeThatTheyHaveDrained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, manual := newController(t, 0), anyRepair
+		manual.Manual = true
+		permitted := func(q strategy.Question) bool { return c.node(0, broken).Permit(t.Context(), q) == nil }
+		if permitted(manual) {
+			t.Error("a node that is in service got a permit")
+		}
+		c.reasons["n0"], c.jobs = "a pending remap", "17\n"
+		if permitted(manual) {
+			t.Error("a node that has a job got a permit")
+		}
+		c.jobs = ""
+		if !permitted(manual) || permitted(anyRepair) || c.reasons["n0"] != "a pending remap" {
+			t.Errorf("the operator got %t, the agent %t, and the reason is %q",
+				permitted(manual), permitted(anyRepair), c.reasons["n0"])
+		}
+	})
+}
+
 func TestThePrologRefusesAnUnprovedNodePastMaxDrains(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newController(t, 0)
