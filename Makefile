@@ -49,7 +49,7 @@ GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go 
 e2e: deb
 	$(GUEST) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
 
-# PARTS picks some of idle, status, latency, signal, soak and cores.
+# PARTS picks some of idle, status, latency, signal, repair, soak and cores.
 bench: deb
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -126,7 +127,10 @@ func (g *guest) awaitBoot(t *testing.T, other string) string {
 	return ""
 }
 
-// run runs a script. At a line that says only "reboot", the guest does, and the script goes on afterwards.
+// rebootLine is "reboot", at which the guest does, or "await-reboot", at which it is about to by itself.
+var rebootLine = regexp.MustCompile(`\n(await-)?reboot\n`)
+
+// run runs a script, which goes on in the next boot after each rebootLine.
 func (g *guest) run(t *testing.T, name string) {
 	t.Helper()
 	script, err := os.ReadFile(name)
@@ -135,12 +139,13 @@ func (g *guest) run(t *testing.T, name string) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), caseTimeout)
 	defer cancel()
-	blankLines := ""
-	for i, part := range strings.Split(string(script), "\nreboot\n") {
-		if i > 0 {
-			before := g.awaitBoot(t, "")
+	blankLines, reboots, before := "", rebootLine.FindAllString(string(script), -1), ""
+	for i, part := range rebootLine.Split(string(script), -1) {
+		if i > 0 && reboots[i-1] == "\nreboot\n" {
 			_ = g.ssh(ctx, "systemctl reboot").Run() // the connection may drop before it answers
-			g.awaitBoot(t, before)
+		}
+		if reboots != nil {
+			before = g.awaitBoot(t, before)
 		}
 		cmd := g.ssh(ctx, "cat >/root/case.sh && BASH_ENV=/usr/local/lib/e2e/lib.sh bash /root/case.sh")
 		var said bytes.Buffer

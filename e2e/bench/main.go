@@ -26,7 +26,7 @@ func main() {
 	for _, part := range []struct {
 		name string
 		run  func()
-	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"signal", signalTime}} {
+	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"signal", signalTime}, {"repair", repairTime}} {
 		if slices.Contains(os.Args, part.name) {
 			part.run()
 		}

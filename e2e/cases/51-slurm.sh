@@ -20,7 +20,7 @@ NodeName=gpu-node NodeAddr=127.0.0.1 CPUs=1
 PartitionName=gpu Nodes=ALL Default=YES
 END
 sed -i 's/^HealthCheckInterval=.*/HealthCheckInterval=10/' /etc/slurm/slurm.conf
-configure 'recovery.allow = ["fabric-reset"]' 'slurm.prolog_wait = "2s"'
+configure 'recovery.allow = ["gpu-reset", "fabric-reset"]' 'slurm.prolog_wait = "2s"'
 systemctl start munge slurmctld slurmd
 slurm_says() { prints "$1" sinfo -h -o '%T %E'; }
 job_is() { prints "JobState=$2" scontrol show job "$1"; }
@@ -29,6 +29,12 @@ eventually slurm_says idle
 
 job=$(sbatch --parsable -o /dev/null --wrap 'exec 3</dev/nvidia0; touch /run/board/job-runs; while [ ! -e /run/board/job-ends ]; do sleep 1; done')
 eventually test -e /run/board/job-runs
+# One broken GPU does not wait for the job on another.
+kernel_says 'NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!'
+eventually count_is 1 FABRICWARDEN_OUTCOME=succeeded FABRICWARDEN_TRIGGER=GPU_RESET_REQUIRED
+eventually slurm_says 'allocated none'
+forget_actions
+
 kill_fm
 eventually slurm_says 'draining fabricwarden: FABRIC_MANAGER_NOT_RUNNING'
 eventually field_is .recovery.guard holders

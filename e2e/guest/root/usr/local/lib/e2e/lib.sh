@@ -83,7 +83,7 @@ short_timers() {
 
 # fresh_board undoes the last case: a board that has just come up well, and an agent that has never run.
 fresh_board() {
-	systemctl stop fabricwarden fabricwarden-reset job slurmd slurmctld prometheus $FM nvidia-persistenced 2>/dev/null || true
+	systemctl stop fabricwarden fabricwarden-reset job monitor slurmd slurmctld prometheus $FM nvidia-persistenced 2>/dev/null || true
 	rm -f /usr/lib/x86_64-linux-gnu/libcuda.so.1
 	if [ -n "$(find /etc/systemd/system /run/systemd/system -name '*case.conf' -print -delete)" ]; then systemctl daemon-reload; fi
 	systemctl reset-failed
