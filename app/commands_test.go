@@ -63,10 +63,11 @@ func TestDocsAreCurrent(t *testing.T) {
 	}
 	diagram := regexp.MustCompile("(?s)```mermaid\n.*?```")
 	currentDiagram := "```mermaid\n" + recovery.Diagram() + "```"
+	withLadder := render.WithLadder(read("../docs/recovery.md"))
 	for name, want := range map[string]string{
 		"../docs/findings.md": render.FindingsPage(cli.BuiltInCodes()),
 		"../docs/xids.md":     render.XidsPage(),
-		"../docs/recovery.md": diagram.ReplaceAllLiteralString(render.WithLadder(read("../docs/recovery.md")), currentDiagram),
+		"../docs/recovery.md": diagram.ReplaceAllLiteralString(withLadder, currentDiagram),
 	} {
 		writeFailed := *update && os.WriteFile(name, []byte(want), 0o644) != nil
 		if writeFailed || read(name) != want || !strings.Contains(want, "reset") {

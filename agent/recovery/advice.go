@@ -64,11 +64,7 @@ func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) strin
 		return i >= 0 && Describe(m.stack[i]).Reboots
 	})
 	curable := func(f status.Finding) bool { return f.Severity == check.Fatal && m.claims(f, in, cures) != nil }
-	rungs := m.claims(f, in, m.allowed)
-	untried := slices.IndexFunc(rungs, func(c Candidate) bool {
-		i := m.state.Incident
-		return i != nil && m.height(c.Strategy) > m.height(i.Rung) && !m.passed(c, in.Now) && slices.Contains(i.Findings, f.Key)
-	})
+	untried := m.allowedSinceFailing(f, in)
 	switch {
 	case m.state.handOver() == Done:
 		return "The node was handed over to the site's command, and stays out of service. " +
@@ -81,8 +77,8 @@ func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) strin
 			clearAll + "."
 	case f.Check == OwnCheck && len(in.Findings) > 0 && in.Findings[0].Severity == check.Fatal:
 		return m.adviceOnceFailed(in.Findings[0], hangs, in)
-	case untried >= 0:
-		return fmt.Sprintf("Run %s, and the agent starts again, with %s now allowed too.", clearAll, rungs[untried].Strategy)
+	case untried != "":
+		return fmt.Sprintf("Run %s, and the agent starts again, with %s now allowed too.", clearAll, untried)
 	case curable(f) && rebooted:
 		return "Not even a reboot has cured it. Send `fabricwarden report` to the vendor, " +
 			"and once the node is repaired, run " + clearAll + "."
@@ -93,4 +89,18 @@ func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) strin
 		return f.NextStep
 	}
 	return f.NextStep + " Afterwards run " + clearAll + "."
+}
+
+// allowedSinceFailing names a rung for the finding that lies above the last one tried, or returns "".
+func (m *Machine) allowedSinceFailing(f status.Finding, in Input) check.Remedy {
+	i := m.state.Incident
+	if i == nil || !slices.Contains(i.Findings, f.Key) {
+		return ""
+	}
+	for _, c := range m.claims(f, in, m.allowed) {
+		if m.height(c.Strategy) > m.height(i.Rung) && !m.passed(c, in.Now) {
+			return c.Strategy
+		}
+	}
+	return ""
 }

@@ -76,8 +76,8 @@ func (m *Machine) advanceAttempt(in Input) Action {
 		m.answer(Outcome{Strategy: a.Strategy, Target: a.Target, Result: status.Started, Message: message})
 	}
 	task := Task{
-		Strategy: a.Strategy, Step: *step, Devices: in.Devices, FabricUnit: a.FabricUnit, Device: a.Device, Cure: a.Cure,
-		Resumed: step.Progress == Begun, Late: m.resumed, Since: a.Started,
+		Strategy: a.Strategy, Step: *step, Devices: in.Devices, FabricUnit: a.FabricUnit,
+		Device: a.Device, Cure: a.Cure, Resumed: step.Progress == Begun, Late: m.resumed, Since: a.Started,
 	}
 	task.Restoring = task.Resumed || step.If != "" || step.AwaitsBoot || a.hasReset()
 	step.Progress, m.busy, m.pollFrom, m.verifyBy = Begun, true, 0, 0

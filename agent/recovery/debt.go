@@ -64,14 +64,15 @@ func (m *Machine) payDebts(in Input) (Action, bool) {
 // countBlindness fails a proof each time that the checks have been unable to see for as long as an attempt would have
 // waited. No finding says what is wrong then, so nothing else would ever climb.
 func (m *Machine) countBlindness(in Input) {
-	i := slices.IndexFunc(m.state.debts(), func(d Debt) bool { return d.blind(in) })
-	if i < 0 || slices.ContainsFunc(m.state.debts(), blocksProof) || m.state.debts()[i].Failures >= m.settings.MaxAttempts {
+	debts := m.state.debts()
+	i := slices.IndexFunc(debts, func(d Debt) bool { return d.blind(in) })
+	if i < 0 || slices.ContainsFunc(debts, blocksProof) || debts[i].Failures >= m.settings.MaxAttempts {
 		m.blindSince = 0
 		return
 	}
 	m.blindSince = cmp.Or(m.blindSince, in.Now)
 	if in.Now.Sub(m.blindSince) >= m.settings.VerifyTimeout {
-		m.state.Incident.Debts[i].Failures++
+		debts[i].Failures++
 		m.blindSince = in.Now
 	}
 	m.wakeBy(m.blindSince.Add(m.settings.VerifyTimeout))

@@ -23,7 +23,7 @@ var Edges = []Edge{
 	{status.Degraded, status.Failed, "a fatal finding has used up the rungs that are allowed"},
 	{status.Recovering, status.PhaseHealthy, "the repair is verified and proved"},
 	{status.Recovering, status.Degraded, "the attempt failed, or findings or debts remain"},
-	{status.Recovering, status.Failed, "the last rung failed or timed out, the node was handed over, or a failed node stays so"},
+	{status.Recovering, status.Failed, "the last rung failed, the node was handed over, or a failed node stays so"},
 	{status.Failed, status.Recovering, "an operator runs clear or repair"},
 }
 

@@ -34,7 +34,7 @@ func (m *Machine) claims(f status.Finding, in Input, usable func(Descriptor) boo
 			}
 			c.Device = in.Devices[i]
 			// The driver's wish may be listed only as a symptom of this finding.
-			wantsBus := func(seen status.Finding) bool { return seen.Entity == target && seen.Cure == check.CureBusReset }
+			wantsBus := func(s status.Finding) bool { return s.Entity == target && s.Cure == check.CureBusReset }
 			if slices.ContainsFunc(in.Seen, wantsBus) {
 				c.Cure = check.CureBusReset
 			}

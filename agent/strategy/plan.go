@@ -112,7 +112,9 @@ func (s survey) putBack(env Env, first []recovery.Step, clients, persistence []s
 		if len(clients) > 0 {
 			firstChange = opStopClient
 		}
-		add(recovery.Step{Op: opPersistenceOn, Args: persistence, Text: "turn persistence mode on again", If: firstChange})
+		add(recovery.Step{
+			Op: opPersistenceOn, Args: persistence, Text: "turn persistence mode on again", If: firstChange,
+		})
 	}
 	if len(env.Config.AfterReset) > 0 {
 		add(recovery.Step{Op: opAfterReset, Args: s.mayHold(), Text: "run after_reset"})

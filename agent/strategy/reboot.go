@@ -67,7 +67,10 @@ func prepareReboot(ctx context.Context, env Env, c recovery.Candidate) Plan {
 	plan := Plan{Steps: []recovery.Step{
 		{Op: opEvidence, Text: "save the evidence", Effect: recovery.Passive},
 		{Op: opReboot, Args: noJobs, Text: "run reboot_command", Resumable: true},
-		{Op: opAwaitBoot, Text: "wait for the node to go down", Effect: recovery.Passive, Resumable: true, AwaitsBoot: true},
+		{
+			Op: opAwaitBoot, Text: "wait for the node to go down",
+			Effect: recovery.Passive, Resumable: true, AwaitsBoot: true,
+		},
 		proof,
 	}}
 	plan.addGuard(GuardCommand, "reboot_command is set", lacksRebootCommand(env.Config))
@@ -156,7 +159,8 @@ func askForReboot(ctx context.Context, env Env, task recovery.Task) error {
 	refusal := cmp.Or(lacksRebootCommand(env.Config), vetoed(ctx, env))
 	if refusal == nil {
 		_, held := liveJobs(ctx, env, task.Args, task.Devices)
-		refusal = cmp.Or(held, hostsGuests(env), fabricStoppedSince(ctx, env, task), undisturbed(ctx, env), context.Cause(ctx))
+		refusal = cmp.Or(held, hostsGuests(env), fabricStoppedSince(ctx, env, task),
+			undisturbed(ctx, env), context.Cause(ctx))
 	}
 	if refusal != nil {
 		return notStarted(refusal)

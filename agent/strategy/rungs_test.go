@@ -74,12 +74,16 @@ func TestGuardsOfOneGPU(t *testing.T) {
 	noFabric := func(n *node) { n.candidate.Units = n.candidate.Units[1:]; n.end(fm, unit.Inactive) }
 	guest := file("proc/cpuinfo", "flags : hypervisor")
 	testRung(t, setUp, map[string]rungCase{
-		"all is well":                  {unchanged, ""},
-		"a job on it":                  {job, "wait holders"},
-		"a job beside":                 {all(job, func(n *node) { n.holders[3].Devices = []string{"/dev/nvidia0", "/dev/nvidiactl"} }), ""},
-		"FM is down":                   {func(n *node) { n.end(fm, unit.Failed) }, "wait fabric-manager"},
-		"FM is not ours":               {noFabric, "cannot fabric-manager"},
-		"FM stops with a monitor":      {func(n *node) { n.units[dcgm].Dependents = []string{fm} }, "cannot dependents"},
+		"all is well": {unchanged, ""},
+		"a job on it": {job, "wait holders"},
+		"a job beside": {
+			all(job, func(n *node) { n.holders[3].Devices = []string{"/dev/nvidia0", "/dev/nvidiactl"} }), "",
+		},
+		"FM is down":     {func(n *node) { n.end(fm, unit.Failed) }, "wait fabric-manager"},
+		"FM is not ours": {noFabric, "cannot fabric-manager"},
+		"FM stops with a monitor": {
+			func(n *node) { n.units[dcgm].Dependents = []string{fm} }, "cannot dependents",
+		},
 		"no switch":                    {all(withoutSwitch, noFabric), ""},
 		"Volta, linked":                {links(2, true), "cannot platform"},
 		"Volta, alone":                 {links(2, false), ""},
@@ -93,7 +97,9 @@ func TestGuardsOfOneGPU(t *testing.T) {
 		"MIG":                          {func(n *node) { n.snapshot.GPUs[1].MIG = true }, "cannot mig"},
 		"MIG beside":                   {func(n *node) { n.snapshot.GPUs[0].MIG = true }, ""},
 		"an old read":                  {func(n *node) { n.snapshot.Started-- }, "wait mig, wait multi-node"},
-		"IMEX":                         {all(inCluster, func(n *node) { n.holdAs("nvidia-imex", dcgm) }), "cannot multi-node"},
+		"IMEX": {
+			all(inCluster, func(n *node) { n.holdAs("nvidia-imex", dcgm) }), "cannot multi-node",
+		},
 	})
 }
 
@@ -136,7 +142,8 @@ func TestGuardsOfAReboot(t *testing.T) {
 }
 
 func TestARebootIsAskedForOnlyOnce(t *testing.T) {
-	task := recovery.Task{Strategy: check.Reboot, Step: recovery.Step{Op: "reboot", Args: []string{fm, persistenced, dcgm}}}
+	step := recovery.Step{Op: "reboot", Args: []string{fm, persistenced, dcgm}}
+	task := recovery.Task{Strategy: check.Reboot, Step: step}
 	for name, c := range map[string]struct {
 		change  func(*node)
 		resumed bool

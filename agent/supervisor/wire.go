@@ -58,7 +58,9 @@ func decodeReport(r *pb.Report) check.Report {
 			return check.Metric{Name: m.GetName(), Help: m.GetHelp(), Labels: m.GetLabels(), Value: m.GetValue()}
 		}),
 		Vetoes: protocol.Map(r.GetVetoes(), func(v *pb.Veto) check.Veto {
-			return check.Veto{Remedy: check.Remedy(v.GetRemedy()), Reason: v.GetReason(), Unsupported: v.GetUnsupported()}
+			return check.Veto{
+				Remedy: check.Remedy(v.GetRemedy()), Reason: v.GetReason(), Unsupported: v.GetUnsupported(),
+			}
 		}),
 		Units: protocol.Map(r.GetUnits(), func(u *pb.ResetUnit) check.ResetUnit {
 			return check.ResetUnit{Name: u.GetName(), Role: check.Role(u.GetRole())}

@@ -31,7 +31,7 @@ var own = map[string]string{
 	"paused":                                 "Whether the agent is paused.",
 	"recovery_blocked":                       "The guard that refuses a repair.",
 	"recovery_allowed":                       "Whether [recovery] allow names the strategy.",
-	"recovery_rung":                          "The rung of the incident: 1 for the strategy that runs, is next or ran last.",
+	"recovery_rung":                          "The rung: 1 for the strategy that runs, is next or ran last.",
 	"recovery_handed_over":                   "Whether the node was handed over to the site's command.",
 	"config_last_reload_successful":          "Whether the last reload of the configuration worked.",
 	"node_info":                              "The kind of node and its driver.",

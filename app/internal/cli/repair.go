@@ -53,7 +53,8 @@ func (a *app) repair() *cobra.Command {
 		} else {
 			out.Outcome(outcome, *dryRun)
 		}
-		if err == nil && outcome.Result != "" && outcome.Result != status.Succeeded && outcome.Result != status.Started {
+		worked := outcome.Result == "" || outcome.Result == status.Succeeded || outcome.Result == status.Started
+		if err == nil && !worked {
 			return exit(1)
 		}
 		return err

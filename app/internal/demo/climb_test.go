@@ -83,8 +83,11 @@ func (c *climb) noteTransition(t status.Transition, allow string) string {
 }
 
 func (c *climb) mayBegin(r *status.Repair, allow string) string {
-	own := map[check.Code]check.Remedy{"GPU_ROW_REMAP_PENDING": check.GPUReset, "GPU_SERVICE_NOT_RUNNING": check.StartUnit}
-	if c.severity[r.Trigger] == check.Warning && r.Trigger.Check != recovery.OwnCheck && own[r.Trigger.Code] != r.Strategy {
+	own := map[check.Code]check.Remedy{
+		"GPU_ROW_REMAP_PENDING": check.GPUReset, "GPU_SERVICE_NOT_RUNNING": check.StartUnit,
+	}
+	isWarning := c.severity[r.Trigger] == check.Warning && r.Trigger.Check != recovery.OwnCheck
+	if isWarning && own[r.Trigger.Code] != r.Strategy {
 		return fmt.Sprintf("%s began for the warning %s", r.Strategy, r.Trigger.Code)
 	}
 	for _, lower := range below[r.Trigger.Code][r.Strategy] {

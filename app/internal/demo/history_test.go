@@ -60,7 +60,8 @@ var (
 	}
 	allowed = []string{
 		``, `"start-unit"`, `"fabric-reset"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`, wholeLadder, wholeLadder,
-		wholeLadder, `"gpu-reset"`, `"gpu-reset", "reboot"`, `"reboot", "site-command"`, `"fabric-reset", "site-command"`,
+		wholeLadder, `"gpu-reset"`, `"gpu-reset", "reboot"`,
+		`"reboot", "site-command"`, `"fabric-reset", "site-command"`,
 	}
 	waits = []string{"wait 1s", "wait 3s", "wait 10s", "wait 30s", "wait 50s", "wait 2m", "wait 6m"}
 	steps = []string{
