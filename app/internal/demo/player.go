@@ -145,24 +145,16 @@ func (p *Player) play(ctx context.Context, l line) error {
 
 // settle lets every goroutine come to rest, and plays each `when` that fires meanwhile.
 func (p *Player) settle(ctx context.Context, passed time.Duration) {
-	// What a timer has set off runs first, or its deadlines would be charged with the time that passed before it.
-	if passed > time.Second {
-		p.comeToRest(ctx, 0)
-	}
-	p.comeToRest(ctx, passed)
-	if p.Node.GoesDown() {
-		p.log("The node reboots.")
-		err := p.play(ctx, line{verb: "reboot"})
-		p.failed = cmp.Or(p.failed, err)
-	}
-}
-
-func (p *Player) comeToRest(ctx context.Context, passed time.Duration) {
 	p.unblockAgent()
 	p.Settle(passed)
 	for p.takeLogCall(ctx) || p.giveSaveTurn() {
 		p.unblockAgent()
 		p.Settle(0)
+	}
+	if p.Node.GoesDown() {
+		p.log("The node reboots.")
+		err := p.play(ctx, line{verb: "reboot"})
+		p.failed = cmp.Or(p.failed, err)
 	}
 }
 
@@ -171,7 +163,9 @@ func (p *Player) advance(ctx context.Context, d time.Duration) {
 	const chunk = 10 * time.Minute
 	for ; d > 0 && p.failed == nil; d -= chunk {
 		p.Node.Clock.Advance(min(d, chunk), func(passed time.Duration) {
-			p.ticks++
+			if passed == 0 {
+				p.ticks++
+			}
 			if p.ticks > maxTicks && p.failed == nil {
 				p.failed = fmt.Errorf("the simulation has passed its limit of %d timers; wait less", maxTicks)
 			}

@@ -24,7 +24,9 @@ func Show(s Scenario, screen render.Screen, paced bool) (err error) {
 	stage := Stage{Screen: screen, Settle: SettleInBubble}
 	if paced {
 		stage.Settle = func(passed time.Duration) {
-			pace(passed)
+			if passed > 0 {
+				pace(passed)
+			}
 			SettleInBubble(passed)
 		}
 	}

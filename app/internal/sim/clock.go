@@ -52,19 +52,22 @@ func (c *Clock) After(d time.Duration) <-chan time.Time {
 	return t.fire
 }
 
-// Advance moves on by d, one timer at a time. After each it calls settle with the time that has passed,
-// which must let every goroutine come to rest. It counts d down, because a reboot in settle sets the uptime back.
+// Advance moves on by d, one timer at a time. Settle must let every goroutine come to rest. It is called with the time
+// that has passed before a timer fires, and with zero after, so that nothing is charged with time from before it began.
+// Advance counts d down, because a reboot in settle sets the uptime back.
 func (c *Clock) Advance(d time.Duration, settle func(time.Duration)) {
 	settle(0)
 	for d > 0 {
-		passed := c.tick(d)
+		passed := c.move(d)
 		d -= passed
 		settle(passed)
+		c.fire()
+		settle(0)
 	}
 }
 
-// tick moves to the next timer, but by no more than limit. Timers within a microsecond of it fire too.
-func (c *Clock) tick(limit time.Duration) time.Duration {
+// move goes to the next timer, but by no more than limit. Timers within a microsecond of it are then due too.
+func (c *Clock) move(limit time.Duration) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	next := c.up.Add(limit)
@@ -73,13 +76,18 @@ func (c *Clock) tick(limit time.Duration) time.Duration {
 	}
 	passed := max(0, next.Sub(c.up))
 	c.up = c.up.Add(passed)
+	return passed
+}
+
+func (c *Clock) fire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.timers = slices.DeleteFunc(c.timers, func(t timer) bool {
 		if t.at <= c.up {
 			close(t.fire)
 		}
 		return t.at <= c.up
 	})
-	return passed
 }
 
 // StepWall moves the wall clock alone, as NTP or a person can.
