@@ -143,7 +143,8 @@ func AfterGrace() Rule { return Rule{Kind: KindHold} }
 // HoldFor confirms what is seen without a break for span, after boot grace.
 func HoldFor(span Span) Rule { return Rule{Kind: KindHold, Hold: span} }
 
-// Repeat confirms while count events, told apart by Observation.At, lie within window.
+// Repeat confirms while count events, told apart by Observation.At, lie within window. Events from before the end of
+// boot grace or of a repair count only if SkipGrace is set.
 func Repeat(count int, window time.Duration) Rule {
 	return Rule{Kind: KindRepeat, Count: count, Window: window}
 }

@@ -33,6 +33,10 @@ type Report struct {
 	// Memory is saved and handed back until the node reboots; Learned until `fabricwarden clear --counts`.
 	// Each change is written to disk, so keep them steady on a healthy node.
 	Memory, Learned []byte
+
+	// Unwatched are entities that the check has stopped watching. Their findings end before Observations are taken
+	// in, even those that an event has raised.
+	Unwatched []Entity
 }
 
 // Observation says that a condition is seen on an entity.
@@ -65,6 +69,8 @@ type Observation struct {
 	// Cure lets the agent try more than Remedy says: CureGPUReset or CureBusReset for a GPU that may be reset alone,
 	// and CureReboot where no reset can help and a reboot may. A fatal one goes on from a reset to a reboot.
 	Cure Cure
+	// Severity, if set, replaces that of the condition. An operator's [conditions] table outweighs both.
+	Severity Severity
 }
 
 // Gap says what could not be read. The absence of the conditions that depend on it proves nothing.

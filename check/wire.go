@@ -45,7 +45,7 @@ func encodeReport(r Report) *pb.Report {
 		NotApplicable: r.NotApplicable, AsOf: int64(r.AsOf), Info: r.Info,
 		DriverLoaded: int64(r.DriverLoaded), Memory: r.Memory, Learned: r.Learned,
 		GpusReset: int64(r.GPUsReset), Events: protocol.Map(r.Events, encodeEvent),
-		Observations: protocol.Map(r.Observations, encodeObservation),
+		Observations: protocol.Map(r.Observations, encodeObservation), Unwatched: protocol.Strings[string](r.Unwatched),
 		Gaps: protocol.Map(r.Gaps, func(g Gap) *pb.Gap {
 			return &pb.Gap{
 				Codes: protocol.Strings[string](g.Codes), Reason: valid(g.Reason), Waiting: g.Waiting,
@@ -75,7 +75,7 @@ func encodeObservation(o Observation) *pb.Observation {
 		Code: string(o.Code), Entity: string(o.Entity), Kind: string(o.Kind),
 		Members: protocol.Strings[string](o.Members), Jobs: protocol.Map(o.Jobs, encodeJob),
 		Message: valid(o.Message), Evidence: protocol.Map(o.Evidence, valid),
-		At: int64(o.At), Confidence: o.Confidence, Routine: o.Routine,
+		At: int64(o.At), Confidence: o.Confidence, Routine: o.Routine, Severity: string(o.Severity),
 		Rule: encodeRule(o.Rule), Remedy: string(o.Remedy), NextStep: valid(o.NextStep), Cure: string(o.Cure),
 	}
 }

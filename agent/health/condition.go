@@ -38,6 +38,8 @@ type conditionState struct {
 	seen      bool
 	skipGrace bool
 	timer     holdTimer
+	// regraded says that the severity has changed since the finding was raised.
+	regraded bool
 	// endReason is why the finding ended, if not simply because it is no longer seen.
 	endReason string
 	causality

@@ -66,6 +66,11 @@ func (e *Engine) Observe(name string, began check.Uptime, report check.Report, n
 	e.expireGrace(now.Up)
 	c.take(report, asOf)
 
+	for key, t := range e.conditions {
+		if key.Check == name && slices.ContainsFunc(report.Unwatched, key.Entity.Within) {
+			t.end("it is no longer watched")
+		}
+	}
 	seen := map[status.Key]bool{}
 	for _, o := range report.Observations {
 		if !e.seenOnMembers(c, o, seen) {
@@ -151,7 +156,8 @@ func (e *Engine) see(
 	} else if !t.Sticky && (t.Cure == "" || o.Cure == check.CureBusReset) {
 		t.Cure = o.Cure // the driver asks for a bus reset after the error that calls for one
 	}
-	t.Severity = cmp.Or(tuning.Severity, condition.Severity)
+	severity := cmp.Or(tuning.Severity, o.Severity, condition.Severity)
+	t.Severity, t.regraded = severity, t.Reported && (t.regraded || severity != t.Severity)
 
 	switch rule.Kind {
 	case check.KindHold:
@@ -175,6 +181,9 @@ func (e *Engine) isHistory(key status.Key, c check.Condition, rule check.Rule, a
 		cured := max(e.watermark(c.Cure()), e.resetAlone(key.Entity, c.Cure()))
 		return at <= max(cured, e.state.Cleared[c.Code], e.state.Replaced[key.Entity])
 	case check.KindRepeat:
+		if rule.SkipGrace {
+			return at <= max(e.watermark(check.CureReboot), e.state.Cleared[c.Code])
+		}
 		return e.frozen(key) || e.InGrace() || at <= max(e.state.CountFrom, e.state.Watermark, e.state.Cleared[c.Code])
 	default:
 		return false

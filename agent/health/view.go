@@ -57,10 +57,10 @@ func (e *Engine) report() []status.Transition {
 	for _, t := range e.sorted() {
 		switch stands := t.confirmed() && t.root == nil; {
 		case e.frozen(t.Key):
-		case stands && t.Reported:
+		case stands && t.Reported && !t.regraded:
 			e.countOccurrence(t)
 		case stands && allAnswered && !e.causeMayFollow(t):
-			t.Reported = true
+			t.Reported, t.regraded = true, false
 			e.countOccurrence(t)
 			message := fmt.Sprintf("%s on %s: %s.", t.Code, t.Entity, strings.TrimSuffix(t.Message, "."))
 			raised = append(raised, t.transition(status.FindingRaised, message))

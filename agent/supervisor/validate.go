@@ -30,7 +30,8 @@ var (
 	remedies   = []check.Remedy{
 		"", check.StartUnit, check.GPUReset, check.FabricReset, check.Operator, check.Reboot, check.Replace,
 	}
-	cures = append(check.Cures(), "")
+	severities = []check.Severity{"", check.Fatal, check.Warning}
+	cures      = append(check.Cures(), "")
 	// tried are the cures that the agent can carry out for an observation.
 	tried = []check.Cure{"", check.CureGPUReset, check.CureBusReset, check.CureReboot}
 	kinds = []check.EntityKind{
@@ -136,6 +137,7 @@ func cleanReport(r check.Report, conditions []check.Condition) (check.Report, er
 		plain := isWord(name, nameForm) && (value == "" || isWord(value, entityForm))
 		c.require(plain, "info that is not one word", name+"="+value)
 	}
+	c.entities(r.Unwatched)
 	c.metrics(r.Metrics)
 	if c.err != nil {
 		return check.Report{}, c.err
@@ -183,6 +185,7 @@ func (c *checker) observation(o *check.Observation, conditions []check.Condition
 	c.jobs(o.Jobs)
 	c.require(slices.Contains(kinds, o.Kind), "a bad kind of entity", string(o.Kind))
 	c.require(slices.Contains(remedies, o.Remedy), "a bad remedy", string(o.Remedy))
+	c.require(slices.Contains(severities, o.Severity), "a bad severity", string(o.Severity))
 	c.require(slices.Contains(tried, o.Cure), "a bad cure", string(o.Cure))
 	c.require(o.Confidence >= 0 && o.Confidence <= 1, "a confidence outside 0 to 1", string(o.Code))
 	c.require(o.At >= 0, "a time before the boot", string(o.Code))

@@ -48,6 +48,7 @@ func decodeReport(r *pb.Report) check.Report {
 		DriverLoaded: check.Uptime(r.GetDriverLoaded()), Memory: r.GetMemory(), Learned: r.GetLearned(),
 		GPUsReset: check.Uptime(r.GetGpusReset()), Events: protocol.Map(r.GetEvents(), decodeEvent),
 		Observations: protocol.Map(r.GetObservations(), decodeObservation),
+		Unwatched:    protocol.Strings[check.Entity](r.GetUnwatched()),
 		Gaps: protocol.Map(r.GetGaps(), func(g *pb.Gap) check.Gap {
 			return check.Gap{
 				Codes: protocol.Strings[check.Code](g.GetCodes()), Reason: g.GetReason(), Waiting: g.GetWaiting(),
@@ -81,7 +82,7 @@ func decodeObservation(o *pb.Observation) check.Observation {
 		Message: o.GetMessage(), Evidence: o.GetEvidence(),
 		At: check.Uptime(o.GetAt()), Confidence: o.GetConfidence(), Routine: o.GetRoutine(),
 		Rule: decodeRule(o.GetRule()), Remedy: check.Remedy(o.GetRemedy()), NextStep: o.GetNextStep(),
-		Cure: check.Cure(o.GetCure()),
+		Cure: check.Cure(o.GetCure()), Severity: check.Severity(o.GetSeverity()),
 	}
 }
 

@@ -420,6 +420,7 @@ type Report struct {
 	Learned       []byte                 `protobuf:"bytes,12,opt,name=learned,proto3" json:"learned,omitempty"`
 	GpusReset     int64                  `protobuf:"varint,13,opt,name=gpus_reset,json=gpusReset,proto3" json:"gpus_reset,omitempty"`
 	Events        []*Event               `protobuf:"bytes,14,rep,name=events,proto3" json:"events,omitempty"`
+	Unwatched     []string               `protobuf:"bytes,15,rep,name=unwatched,proto3" json:"unwatched,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -548,6 +549,13 @@ func (x *Report) GetGpusReset() int64 {
 func (x *Report) GetEvents() []*Event {
 	if x != nil {
 		return x.Events
+	}
+	return nil
+}
+
+func (x *Report) GetUnwatched() []string {
+	if x != nil {
+		return x.Unwatched
 	}
 	return nil
 }
@@ -760,6 +768,7 @@ type Observation struct {
 	Jobs          []*Job                 `protobuf:"bytes,12,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	Routine       bool                   `protobuf:"varint,13,opt,name=routine,proto3" json:"routine,omitempty"`
 	Cure          string                 `protobuf:"bytes,14,opt,name=cure,proto3" json:"cure,omitempty"`
+	Severity      string                 `protobuf:"bytes,15,opt,name=severity,proto3" json:"severity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -888,6 +897,13 @@ func (x *Observation) GetRoutine() bool {
 func (x *Observation) GetCure() string {
 	if x != nil {
 		return x.Cure
+	}
+	return ""
+}
+
+func (x *Observation) GetSeverity() string {
+	if x != nil {
+		return x.Severity
 	}
 	return ""
 }
@@ -1269,7 +1285,7 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"gpu_resets\x18\a \x03(\v2-.fabricwarden.check.v1.Request.GpuResetsEntryR\tgpuResets\x1a<\n" +
 	"\x0eGpuResetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbd\x05\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xdb\x05\n" +
 	"\x06Report\x12%\n" +
 	"\x0enot_applicable\x18\x01 \x01(\bR\rnotApplicable\x12F\n" +
 	"\fobservations\x18\x02 \x03(\v2\".fabricwarden.check.v1.ObservationR\fobservations\x12.\n" +
@@ -1286,7 +1302,8 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\alearned\x18\f \x01(\fR\alearned\x12\x1d\n" +
 	"\n" +
 	"gpus_reset\x18\r \x01(\x03R\tgpusReset\x124\n" +
-	"\x06events\x18\x0e \x03(\v2\x1c.fabricwarden.check.v1.EventR\x06events\x1a7\n" +
+	"\x06events\x18\x0e \x03(\v2\x1c.fabricwarden.check.v1.EventR\x06events\x12\x1c\n" +
+	"\tunwatched\x18\x0f \x03(\tR\tunwatched\x1a7\n" +
 	"\tInfoEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf7\x01\n" +
@@ -1307,7 +1324,7 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04unit\x18\x03 \x01(\tR\x04unit\x12\x1b\n" +
 	"\tslurm_job\x18\x04 \x01(\tR\bslurmJob\x12\x10\n" +
-	"\x03pod\x18\x05 \x01(\tR\x03pod\"\x91\x03\n" +
+	"\x03pod\x18\x05 \x01(\tR\x03pod\"\xad\x03\n" +
 	"\vObservation\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06entity\x18\x02 \x01(\tR\x06entity\x12\x18\n" +
@@ -1325,7 +1342,8 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\amembers\x18\v \x03(\tR\amembers\x12.\n" +
 	"\x04jobs\x18\f \x03(\v2\x1a.fabricwarden.check.v1.JobR\x04jobs\x12\x18\n" +
 	"\aroutine\x18\r \x01(\bR\aroutine\x12\x12\n" +
-	"\x04cure\x18\x0e \x01(\tR\x04cure\"\x81\x01\n" +
+	"\x04cure\x18\x0e \x01(\tR\x04cure\x12\x1a\n" +
+	"\bseverity\x18\x0f \x01(\tR\bseverity\"\x81\x01\n" +
 	"\x03Gap\x12\x14\n" +
 	"\x05codes\x18\x01 \x03(\tR\x05codes\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
