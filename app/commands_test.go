@@ -25,18 +25,25 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"fabricwarden": func() { syscall.Exit(cli.Main()) }})
 }
 
-// TestCommands runs the real binary, with real plugins, as an operator would.
-func TestCommands(t *testing.T) {
-	example := filepath.Join(t.TempDir(), "ibport")
-	build := exec.Command("go", "build", "-o", example, ".")
-	build.Dir = "../examples/ibport"
-	if said, err := build.CombinedOutput(); err != nil || os.Chmod(example, 0o755) != nil {
+func buildExample(t *testing.T, name string) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), name)
+	build := exec.Command("go", "build", "-o", program, ".")
+	build.Dir = "../examples/" + name
+	if said, err := build.CombinedOutput(); err != nil || os.Chmod(program, 0o755) != nil {
 		t.Fatalf("%v\n%s", err, said)
 	}
+	return program
+}
+
+// TestCommands runs the real binary, with real plugins, as an operator would.
+func TestCommands(t *testing.T) {
+	ibport, edac := buildExample(t, "ibport"), buildExample(t, "edac")
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			env.Setenv("EXAMPLE", example)
+			env.Setenv("EXAMPLE", ibport)
+			env.Setenv("EDAC", edac)
 			env.Setenv("TMPDIR", os.TempDir()) // the script's own TMPDIR makes a socket's path too long
 			return nil
 		},

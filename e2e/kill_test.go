@@ -33,7 +33,8 @@ func TestProcesses(t *testing.T) { t.Run("killed-and-stopped", killAndStop) }
 func killAndStop(t *testing.T) {
 	const stretches, rounds = 4, 8
 	config := "interval = \"1s\"\nnvml_timeout = \"1s\"\n"
-	for _, name := range strings.Fields("fabricmanager persistenced nvswitch transport driver memory thermal") {
+	const builtIn = "fabricmanager persistenced nvswitch transport driver memory thermal pcie rdma site"
+	for _, name := range strings.Fields(builtIn) {
 		config += "checks." + name + ".timeout = \"1s\"\n"
 	}
 	r := newRig(t, config)

@@ -11,7 +11,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/plugins/fabricmanager"
 	"github.com/fabricwarden/fabricwarden/plugins/memory"
 	"github.com/fabricwarden/fabricwarden/plugins/nvswitch"
+	"github.com/fabricwarden/fabricwarden/plugins/pcie"
 	"github.com/fabricwarden/fabricwarden/plugins/persistenced"
+	"github.com/fabricwarden/fabricwarden/plugins/rdma"
+	"github.com/fabricwarden/fabricwarden/plugins/site"
 	"github.com/fabricwarden/fabricwarden/plugins/thermal"
 	"github.com/fabricwarden/fabricwarden/plugins/transport"
 )
@@ -40,6 +43,9 @@ var BuiltIn = []Plugin{
 	{driver.Name, driver.Conditions, maker(driver.New), nil},
 	{memory.Name, memory.Conditions, maker(memory.New), nil},
 	{thermal.Name, thermal.Conditions, maker(thermal.New), nil},
+	{pcie.Name, pcie.Conditions, maker(pcie.New), pcie.Settings},
+	{rdma.Name, rdma.Conditions, maker(rdma.New), rdma.Settings},
+	{site.Name, site.Conditions, maker(site.New), nil},
 }
 
 func maker[C Check](newCheck func(*board.Env) C) func(*board.Env) Check {

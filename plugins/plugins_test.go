@@ -15,7 +15,8 @@ func TestEveryConditionIsDeclaredInFull(t *testing.T) {
 			if c.Meaning == "" || c.Evidence == "" || c.NextStep == "" || len(c.Sources) == 0 {
 				t.Errorf("%s lacks its text or its sources", c.Code)
 			}
-			latches := c.Rule.Kind == check.KindLatch || slices.Contains(c.Sources, source.KernelLog)
+			latches := c.Rule.Kind == check.KindLatch ||
+				(c.Rule.Kind == check.KindHold && slices.Contains(c.Sources, source.KernelLog))
 			if latches != (c.EndedBy != "") {
 				t.Errorf("%s is a latch: %t, and is ended by %q", c.Code, latches, c.EndedBy)
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/health"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 )
 
@@ -29,6 +30,8 @@ type Config struct {
 	ServiceUnits []string
 	Conditions   map[check.Code]*Condition
 	Xids         xid.Overrides
+	// Site holds the [scripts] and [log_rules] tables.
+	Site site.Checks
 
 	Recovery   Recovery
 	Transport  Transport

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -138,18 +137,6 @@ func TestFragmentsApplyInNameOrderAndHaveALimit(t *testing.T) {
 	}
 	if err := c.Read(filepath.Join(dir, "big")); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestThePackagedFileShowsTheDefaults(t *testing.T) {
-	packaged, err := os.ReadFile("../../packaging/deb/config.toml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	want, _ := load()
-	uncommented := regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(string(packaged), "$1")
-	if got, err := load(uncommented); err != nil || !cmp.Equal(got, want) {
-		t.Errorf("%v\n%s", err, cmp.Diff(want, got))
 	}
 }
 

@@ -45,7 +45,7 @@ func (c *Config) keys() []key {
 			bind(prefix+"count", &table.Count, setting.Int(1, maxRepeats)).optional(),
 			bind(prefix+"window", &table.Window, setting.Positive).optional())
 	}
-	keys = append(keys, c.xidKeys()...)
+	keys = slices.Concat(keys, c.xidKeys(), c.siteKeys())
 	return append(keys,
 		bind("recovery.allow", &r.Allow, setting.ListOf(setting.OneOf(c.strategyNames()...))),
 		bind("recovery.clients", &r.Clients, setting.ListOf(setting.Service)),

@@ -95,6 +95,9 @@ func parse(file, content string) (top map[string]Value, err error) {
 		if strings.Contains(err.Error(), "expected") {
 			hint = `; text and durations go in straight quotes, as in key = "30s", and true and false are in lower case`
 		}
+		if strings.Contains(err.Error(), "escape") {
+			hint = `; text with a backslash goes in single quotes, as in pattern = 'error \d+'`
+		}
 		return nil, fmt.Errorf("%s: %s%s", file, text.Line(strings.TrimPrefix(err.Error(), "toml: ")), hint)
 	}
 	return top, nil
@@ -150,7 +153,7 @@ func (r *reader) entry(prefix, name, spelt string, v Value) error {
 		return keys[i].Set(v)
 	}
 	inTable := func(k key) bool { return strings.HasPrefix(k.Name, name+".") }
-	if name == "conditions" || name == "xids" || slices.ContainsFunc(keys, inTable) {
+	if slices.Contains(openTables, name) || slices.ContainsFunc(keys, inTable) {
 		table, err := setting.As[map[string]Value](v, "a table: ["+name+"] on a line of its own, with its keys below")
 		r.table(name+".", table)
 		return err
@@ -164,18 +167,25 @@ func (r *reader) entry(prefix, name, spelt string, v Value) error {
 	return unknownKey(prefix, name, keys)
 }
 
+// openTables have no key until a file names one.
+var openTables = []string{"conditions", "xids", "scripts", "log_rules"}
+
 var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
 
-// declare makes the table of a check or a condition, or the key of an Xid, when it is first met.
+// declare makes a table that the file names, or the key of an Xid, when it is first met.
 func (r *reader) declare(prefix, name string) error {
 	name = strings.TrimPrefix(name, prefix)
 	switch {
 	case prefix == "xids.":
 		return r.declareXid(name)
-	case prefix != "checks." && prefix != "conditions.":
+	case !slices.Contains([]string{"checks.", "conditions.", "scripts.", "log_rules."}, prefix):
 		return nil
 	case !tableName.MatchString(name) || len(name) > setting.MaxName:
 		return errors.New("that is no name; use letters, digits, - and _")
+	case prefix == "scripts." || prefix == "log_rules.":
+		if err := r.declareSite(prefix, name); err != nil {
+			return err
+		}
 	case len(r.Checks)-r.builtIns+len(r.Conditions) > maxTables:
 		return fmt.Errorf("there are more than %d tables of checks and conditions; remove some", maxTables)
 	case prefix == "conditions." && r.Conditions[check.Code(name)] == nil:
@@ -198,7 +208,7 @@ func unknownKey(prefix, name string, keys []key) error {
 		}
 	}
 	if prefix == "" {
-		siblings = append(siblings, "conditions", "xids")
+		siblings = append(siblings, openTables...)
 	}
 	if slices.ContainsFunc(keys, func(k key) bool { return k.Name == leaf }) {
 		return errors.New("there is no such key in this table; move it to the top of the file, above every [table]")

@@ -14,13 +14,16 @@ import (
 // Describer returns the conditions of a third-party plugin, by running it.
 type Describer func(*Check) ([]check.Condition, error)
 
+// Problem makes the error for a key or table, which names the files that set it.
+func (c *Config) Problem(name, problem string) error {
+	return fmt.Errorf("%s: %s: %s", strings.Join(c.origins[name], ", "), name, problem)
+}
+
 // Validate checks what only the whole configuration can show. It runs a plugin only for a [conditions] table
 // that suits none of builtIn.
 func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 	var problems []error
-	refuse := func(name, problem string) {
-		problems = append(problems, fmt.Errorf("%s: %s: %s", strings.Join(c.origins[name], ", "), name, problem))
-	}
+	refuse := func(name, problem string) { problems = append(problems, c.Problem(name, problem)) }
 	var names []string
 	for _, table := range c.Checks {
 		if table.BuiltIn {
@@ -29,7 +32,7 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 			refuse("checks."+table.Name+".command", "it is empty; name a program, or remove the key")
 		} else if len(table.Command) == 0 {
 			refuse("checks."+table.Name, fmt.Sprintf("there is no such check; did you mean checks.%s? "+
-				"A plugin of your own needs a command",
+				"A plugin of your own needs a command, and a script goes under [scripts]",
 				text.Nearest(table.Name, names)))
 		}
 	}
@@ -41,6 +44,7 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 		refuse("nvsentinel.remediate", "a node can have only one repairer; set it to false, or empty [recovery] allow")
 	}
 	c.validateRecovery(refuse)
+	c.validateSite(refuse)
 	known, complete := c.knownConditions(builtIn, describe)
 	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
 		name, tuning := "conditions."+string(code), c.Conditions[code]

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ import (
 // pingTimeout is how long a process has to show that it still answers.
 const pingTimeout = 2 * time.Second
 
+// ErrNoHandshake says that a program did not answer as a plugin does.
+var ErrNoHandshake = errors.New("no handshake")
+
 // Launcher starts a plugin. The context bounds only the start.
 type Launcher = func(ctx context.Context, wake func()) (Plugin, error)
 
@@ -36,7 +40,10 @@ func Process(command func() (*exec.Cmd, error), settings []byte, socketDir strin
 func NamedProcess(name string, command func() (*exec.Cmd, error), settings []byte, socketDir string) Launcher {
 	return func(ctx context.Context, wake func()) (Plugin, error) {
 		p, err := startProcess(ctx, command, settings, socketDir)
-		if err != nil {
+		if errors.Is(err, ErrNoHandshake) {
+			return nil, fmt.Errorf("a plugin must call check.Serve, and a script or a Nagios plugin goes under "+
+				"[scripts.%s] instead; this one gave %w", cmp.Or(name, "NAME"), err)
+		} else if err != nil {
 			return nil, err
 		}
 		c, err := connect(ctx, p, name, wake, p.stop)
@@ -100,10 +107,10 @@ func (p *process) handshake(ctx context.Context) error {
 	}()
 	select {
 	case <-ctx.Done():
-		return errors.New("no handshake in time")
+		return fmt.Errorf("%w in time", ErrNoHandshake)
 	case err := <-started:
 		if err != nil {
-			return errors.New("no handshake; a plugin must call check.Serve")
+			return ErrNoHandshake
 		}
 	}
 	p.handle = p.cmd.Process

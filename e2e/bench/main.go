@@ -17,8 +17,16 @@ import (
 
 const baseline = `while :; do systemctl is-active -q nvidia-fabricmanager || echo down; sleep 10; done`
 
+// config gives each of the ten checks something to watch.
+const config = `
+scripts.disk.command = ["/usr/lib/nagios/plugins/check_disk", "-w", "1%", "-p", "/"]
+log_rules.lustre.pattern = "^LustreError: .* evicted"
+conditions.FABRIC_MANAGER_FLAPPING.enabled = false
+conditions.FABRIC_MANAGER_RESTARTED.enabled = false
+`
+
 func main() {
-	const config = "[conditions]\nFABRIC_MANAGER_FLAPPING.enabled = false\nFABRIC_MANAGER_RESTARTED.enabled = false\n"
+	run("board", "plug-in-adapters")
 	must(os.WriteFile("/etc/fabricwarden/conf.d/bench.toml", []byte(config), 0o644))
 	run("systemctl", "reload", "fabricwarden")
 	run("systemd-run", "--unit=baseline", "/bin/sh", "-c", baseline)

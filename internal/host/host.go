@@ -34,6 +34,7 @@ type Node struct {
 	KernelJournal    kmsg.Journal
 	KernelCheckpoint kmsg.Store
 	Run              command.Runner
+	RunScript        command.ScriptRunner
 	LookPath         func(program string) (string, error)
 	// Volatile says why a folder may not outlast a reboot, or returns "".
 	Volatile func(dir string) (string, error)
@@ -48,6 +49,7 @@ func Local(runtimeDir string) Node {
 		KernelLog: func() kmsg.Ring { return &kmsg.Device{} }, KernelJournal: kmsg.ReadJournal,
 		KernelCheckpoint: kmsg.File(filepath.Join(runtimeDir, "kmsg.json")),
 		Run:              command.Run,
+		RunScript:        command.RunScript,
 		LookPath:         exec.LookPath,
 		Volatile:         volatile,
 	}

@@ -11,8 +11,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 )
 
@@ -43,6 +45,9 @@ type Settings struct {
 	LossReporter string
 	// Checks holds the settings that each check declares for itself, by its name.
 	Checks map[string]json.RawMessage
+	// BootGrace and Stuck are for a check that must tell a lasting state from a passing one itself.
+	BootGrace, Stuck time.Duration
+	Site             site.Checks
 }
 
 // Shared is what the checks of one process read together: one GPU snapshot, PCI scan, kernel log and state of
@@ -58,6 +63,8 @@ type Shared struct {
 
 	mu    sync.Mutex
 	units map[string]*unitReads
+	// managers holds, for each adapter whose VPD has been read, whether it manages the switches.
+	managers map[infiniband.Adapter]bool
 }
 
 // unitReads counts a unit's signals, each of which calls for a new read.
@@ -99,11 +106,12 @@ func (u *unitReads) retryAtSignal(e *Env, signals uint64) {
 func NewShared(node host.Node, settings Settings) *Shared {
 	loaded := func() bool { return platform.ReadDriver(node.Files).Loaded }
 	s := &Shared{
-		node: node, settings: settings, units: map[string]*unitReads{},
+		node: node, settings: settings, units: map[string]*unitReads{}, managers: map[infiniband.Adapter]bool{},
 		gpus:   gpu.NewView(node.GPUs, node.Clock, loaded),
 		kernel: kmsg.NewLog(node.KernelLog(), node.KernelJournal, node.KernelCheckpoint, node.Clock),
 	}
 	s.kernel.Xids, s.kernel.DescribeJob = settings.Xids, s.describeJob
+	s.kernel.Rules = settings.Site.Matcher(site.Kernel)
 	return s
 }
 

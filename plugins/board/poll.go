@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
@@ -142,6 +143,15 @@ type Slow[T any] struct {
 	// What names it in an error.
 	What  string
 	reads follow.Async[T]
+}
+
+// Get is Read for a check that reports the gap itself. It takes a result that is up to maxAge older than the poll asks.
+func (s *Slow[T]) Get(
+	ctx context.Context, p *Poll, maxAge time.Duration, read func(context.Context) (T, error),
+) follow.Result[T] {
+	want := p.env.want(p.req, s.What, "")
+	want.NotBefore = want.NotBefore.Add(-maxAge)
+	return s.reads.Get(ctx, want, read)
 }
 
 // Read runs read once a poll, and again whenever version changes. Without an answer it returns the last one.

@@ -140,20 +140,8 @@ func quote(c check.Condition, line fm.Message, message string) check.Observation
 	return check.Observation{Code: c.Code, Message: message, Evidence: []string{line.Text}, At: line.At}
 }
 
-var stalled = map[string]string{"T": "stopped", "t": "stopped by a debugger", "D": "in uninterruptible sleep"}
-
 func whileRunning(f facts, m *memory) []check.Observation {
-	var found []check.Observation
-	how := stalled[f.process.State]
-	if f.unit.Frozen {
-		how = "frozen"
-	}
-	if how != "" {
-		found = append(found, check.Observation{
-			Code: unresponsive.Code, Message: fmt.Sprintf("Fabric Manager (pid %d) is %s", f.process.PID, how),
-			Evidence: []string{fmt.Sprintf("pid %d is in state %s", f.process.PID, f.process.State), f.unit.Evidence()},
-		})
-	}
+	found := service.Stalled(unresponsive.Code, "Fabric Manager", f.unit, f.process)
 	if failure, failed := m.residentFailure(f); failed {
 		o := quote(configFailed, failure.Cause, "Fabric Manager failed to configure the fabric and stayed up")
 		o.Evidence = failure.Evidence()

@@ -34,7 +34,7 @@ type Plugin struct {
 	env  *board.Env
 	runs service.Runs
 
-	log    *logReader
+	log    *board.FMLog
 	resets resets
 
 	failures  fm.Failures
@@ -51,7 +51,7 @@ type Plugin struct {
 // New makes the plugin.
 func New(env *board.Env) *Plugin {
 	return &Plugin{
-		env: env, log: newLogReader(env),
+		env: env, log: env.FollowFM(fm.NewLog(env.Files, env.JournalStream, env.Clock)),
 		failure:   board.Slow[fm.Failure]{Source: source.FMJournal, What: "the journal"},
 		installed: board.Slow[string]{Source: source.FMProgram, What: fm.Daemon + " --version"},
 	}
@@ -73,7 +73,7 @@ func (p *Plugin) Watch(ctx context.Context, wake func()) {
 				}
 			})
 		},
-		func() { p.log.watch(ctx, wake) },
+		func() { p.log.Watch(ctx, wake) },
 	)
 }
 
@@ -155,7 +155,7 @@ func (p *Plugin) withSystemd(
 		snapshot: p.env.Node.GPUs.Latest,
 	}
 	poll.Note(source.FMLog, p.readConfig(&f, &m, &known))
-	p.log.read(ctx, poll, &f, &m, u.ReadAt)
+	p.readLog(ctx, poll, &f, &m, u.ReadAt)
 	if !f.external {
 		p.readCauses(ctx, poll, &f, m.Log)
 	}
@@ -182,7 +182,7 @@ func (p *Plugin) withoutSystemd(ctx context.Context, poll *board.Poll, req check
 		f = *p.last
 	}
 	poll.Note(source.FMLog, p.readConfig(&f, &m, &known))
-	p.log.read(ctx, poll, &f, &m, 0)
+	p.readLog(ctx, poll, &f, &m, 0)
 	report := reportOn(f, staleFabric(&m))
 	report.Events = m.events(f)
 	report.Memory, report.Learned = board.Encode(m), req.Learned
@@ -202,6 +202,13 @@ func (p *Plugin) readConfig(f *facts, m *memory, known *learned) (err error) {
 		f.config.Mode = cmp.Or(m.Mode, f.config.Mode)
 	}
 	return err
+}
+
+// readLog reads the log again after each read of the unit, so that the log is never older than the unit's state.
+func (p *Plugin) readLog(ctx context.Context, poll *board.Poll, f *facts, m *memory, unitReadAt check.Uptime) {
+	reading, pending, err := p.log.Read(ctx, poll, f.config, f.process, m.Log, unitReadAt)
+	m.Log, f.errors = reading.Digest, reading.Unreported
+	f.logUnread, f.causePending = f.config.Doubt != "" || err != nil || pending, pending
 }
 
 // readCauses asks what could keep Fabric Manager from starting: its version, and its messages in the journal.

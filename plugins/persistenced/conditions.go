@@ -26,6 +26,16 @@ var (
 		Evidence: "New runs of the unit, whoever started them. The agent's own repairs do not count.",
 		NextStep: "Find what restarts it with `journalctl -b -u UNIT`.",
 	}
+	unresponsive = check.Condition{
+		Code: "GPU_SERVICE_UNRESPONSIVE", Severity: check.Warning,
+		Rule: check.HoldFor(check.Stuck), Remedy: check.Operator,
+		CausedBy: []check.Code{"DRIVER_HUNG", "GPU_LOST"},
+		Sources:  source.Of(source.Systemd),
+		Meaning:  "A service in [checks.persistenced] units is active, but its process does not run.",
+		Evidence: "The unit's main process is stopped or in uninterruptible sleep, or the unit is frozen.",
+		NextStep: "If it was stopped or frozen on purpose, let it go on. " +
+			"Otherwise run `systemctl restart UNIT` when no job depends on it. One that will not end needs a reboot.",
+	}
 	modeOff = check.Condition{
 		Code: "PERSISTENCE_MODE_OFF", Severity: check.Warning,
 		Rule: check.HoldFor(check.Settle), Remedy: check.Operator,
@@ -39,4 +49,4 @@ var (
 )
 
 // Conditions are all that the plugin reports.
-var Conditions = []check.Condition{notRunning, flapping, modeOff}
+var Conditions = []check.Condition{notRunning, flapping, unresponsive, modeOff}

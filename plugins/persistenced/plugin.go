@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
@@ -84,7 +85,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 		default:
 			var restarts []check.Observation
 			restarts, m.Runs[name] = p.runs.Restarts(flapping.Code, u.State, saved.Runs[name], req.Now)
-			found = slices.Concat(found, whenDown(u.State), restarts)
+			found = slices.Concat(found, whenDown(u.State), p.whenStalled(u.State), restarts)
 			mayBeStarting = mayBeStarting || u.Phase() == unit.Starting
 		}
 	}
@@ -108,6 +109,19 @@ func whenDown(state unit.State) []check.Observation {
 	}
 	down.NextStep = fmt.Sprintf("See why with `journalctl -b -u %s`, then run `systemctl start %[1]s`.", state.Name)
 	return []check.Observation{down}
+}
+
+func (p *Plugin) whenStalled(state unit.State) []check.Observation {
+	process, alive := p.env.Procs.Get(state.MainPID)
+	if !alive || state.Phase() != unit.Running {
+		return nil
+	}
+	found := service.Stalled(unresponsive.Code, state.Name, state, process)
+	for i := range found {
+		found[i].Entity = check.Entity(state.Name)
+		found[i].NextStep = strings.ReplaceAll(unresponsive.NextStep, "UNIT", state.Name)
+	}
+	return found
 }
 
 // withModeOff lists the GPUs whose persistence mode is off. An unread GPU keeps its last state: the finding is on

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -53,6 +54,23 @@ func howItFailed(s unit.State) string {
 		return fmt.Sprintf("exited with status %d", s.ExitStatus)
 	}
 	return fmt.Sprintf("failed (%s)", s.Result)
+}
+
+var stalled = map[string]string{"T": "stopped", "t": "stopped by a debugger", "D": "in uninterruptible sleep"}
+
+// Stalled observes code if the process of a unit does not run, which systemd still counts as active.
+func Stalled(code check.Code, name string, s unit.State, p proc.Process) []check.Observation {
+	how := stalled[p.State]
+	if s.Frozen {
+		how = "frozen"
+	}
+	if how == "" {
+		return nil
+	}
+	return []check.Observation{{
+		Code: code, Message: fmt.Sprintf("%s (pid %d) is %s", name, p.PID, how),
+		Evidence: []string{fmt.Sprintf("pid %d is in state %s", p.PID, p.State), s.Evidence()},
+	}}
 }
 
 // keptRuns is how many runs of a unit are remembered, and so the highest count that a repeat rule can reach.

@@ -2,9 +2,13 @@
 package assemble
 
 import (
+	"errors"
+
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins"
 )
 
@@ -37,6 +41,21 @@ func Read(main string) (*config.Config, error) {
 		return c, err
 	}
 	return c, c.Read(files...)
+}
+
+// TryPlugins starts each of the site's plugins, and names those that turn out to be other programs. One that cannot be
+// started is left to the agent, since it may be installed after its configuration.
+func TryPlugins(c *config.Config) error {
+	var problems []error
+	for _, table := range c.Checks {
+		if !table.Enabled || len(table.Command) == 0 {
+			continue
+		}
+		if _, err := Describe(table); errors.Is(err, supervisor.ErrNoHandshake) {
+			problems = append(problems, c.Problem("checks."+table.Name+".command", text.Line(err.Error())))
+		}
+	}
+	return errors.Join(problems...)
 }
 
 // Validate checks a configuration against the plugins.

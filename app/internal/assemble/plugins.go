@@ -15,6 +15,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/plugins"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/site"
 )
 
 // PluginCommand is the hidden command that serves the built-in checks.
@@ -28,11 +29,16 @@ func Board(c *config.Config) board.Settings {
 		GPUs: p.GPUs, NVSwitches: p.NVSwitches, NVLinksPerGPU: p.NVLinksPerGPU,
 		FabricUnit: c.FabricUnit, ServiceUnits: c.ServiceUnits, Monitors: c.Recovery.AllClients(), Xids: c.Xids,
 		NVMLTimeout: c.NVMLTimeout, RuntimeDir: c.RuntimeDir, Checks: map[string]json.RawMessage{},
+		BootGrace: c.BootGrace, Stuck: c.StuckThreshold,
 	}
-	s.LossReporter = plugins.LossReporter(func(name string) bool {
-		runs := func(table *config.Check) bool { return table.Name == name && table.BuiltIn && table.Enabled }
-		return slices.ContainsFunc(c.Checks, runs)
-	})
+	runs := func(name string) bool {
+		is := func(table *config.Check) bool { return table.Name == name && table.BuiltIn && table.Enabled }
+		return slices.ContainsFunc(c.Checks, is)
+	}
+	s.LossReporter = plugins.LossReporter(runs)
+	if runs(site.Name) {
+		s.Site = c.Site.Enabled()
+	}
 	for _, table := range c.Checks {
 		if table.BuiltIn && table.Own != nil {
 			s.Checks[table.Name] = board.Encode(table.Own)

@@ -43,6 +43,9 @@ func (a *app) configCheck() *cobra.Command {
 				err = assemble.Validate(c)
 			}
 			if err == nil {
+				err = assemble.TryPlugins(c)
+			}
+			if err == nil {
 				screen(cmd).Line("The configuration is valid.")
 			}
 			return err

@@ -35,7 +35,9 @@ Setting up, and time:
 
 The node:
   fm ACTION, persistenced ACTION, unit NAME ACTION   start, stop, kill, freeze, fails-saying TEXT, ...
-  gpu N|all ACTION        links N, returns N, recovery-action N, needs reboot, mig, hidden, ...
+  gpu N|all ACTION        links N, returns N, recovery-action N, needs reboot, load 95, pcie width 4, ...
+  adapter NAME at ADDRESS|leaves|unplugged, port NAME/1 up|down|init|rate N|flaps N, pci ADDRESS runs 8.0 x4
+  script PATH exits N TEXT|takes 5s, slow-file PATH 1h
   driver ACTION           hangs, answers, unload, load VERSION, returns N, takes 5s
   kernel TEXT, fmlog TEXT   a line in the kernel's or Fabric Manager's log
   start-process NAME UNIT DEVICE, hang-process NAME, end-process NAME, file PATH TEXT, remove PATH

@@ -17,6 +17,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 	"github.com/fabricwarden/fabricwarden/plugins"
+	"github.com/fabricwarden/fabricwarden/plugins/site"
 )
 
 // BuiltInCodes lists the conditions of the built-in checks.
@@ -75,7 +76,7 @@ func (a *app) explain() *cobra.Command {
 			}
 			shown := 0
 			for _, c := range codes {
-				if wanted == "" || c.Code == wanted {
+				if wanted == "" || c.Code == wanted || typedCode([]string{c.Entity}) == wanted {
 					shown++
 					if shown > 1 {
 						screen(cmd).Line()
@@ -126,6 +127,9 @@ func (a *app) codes() (codes []render.Code, pluginErrs []error) {
 		for _, condition := range conditions {
 			codes = append(codes, render.Code{Check: table.Name, Condition: condition})
 		}
+	}
+	for _, own := range site.Explain(c.Site.Enabled()) {
+		codes = append(codes, render.Code{Check: site.Name, Condition: own.Condition, Entity: own.Name})
 	}
 	return append(builtIn, codes...), pluginErrs
 }

@@ -50,11 +50,11 @@ func parseLine(typed string, number int) line {
 	case "file", "kernel-storm":
 		first, quoted := cutWord(rest)
 		l.rest = strings.TrimSpace(first + " " + quoted)
-	case "unit":
+	case "unit", "script", "adapter", "port", "pci", "slow-file":
 		name, action := cutWord(rest)
-		l.rest = strings.TrimSpace(name + " " + unitAction(action))
+		l.rest = strings.TrimSpace(name + " " + namedAction(action))
 	case "fm", "persistenced":
-		l.rest = unitAction(rest)
+		l.rest = namedAction(rest)
 	case "remove", "start-process", "end-process", "hang-process",
 		"running", "did", "once", "never", "expect", "raised":
 		l.rest = squeeze(withoutComment(rest))
@@ -94,10 +94,11 @@ func logLine(rest string) string {
 	return strings.ToLower(age) + " ago " + message
 }
 
-func unitAction(rest string) string {
+// namedAction tidies what follows the name of a unit, a script or a device.
+func namedAction(rest string) string {
 	action, argument := cutWord(rest)
 	action = strings.ToLower(action)
-	if !strings.HasPrefix(action, "fails-") {
+	if !strings.HasPrefix(action, "fails-") && action != "exits" {
 		argument = squeeze(withoutComment(argument))
 	}
 	return strings.TrimSpace(action + " " + argument)

@@ -16,6 +16,8 @@ const suppressedBy = "suppressed by"
 type Code struct {
 	Check string
 	check.Condition
+	// Entity is set for one of a site's scripts or log rules.
+	Entity string
 }
 
 // fields are the labels and texts that both `explain` and the findings page show.
@@ -44,6 +46,8 @@ func rule(r check.Rule) string {
 	switch {
 	case r.Kind == check.KindLatch:
 		return "by one event"
+	case r.Kind == check.KindRepeat && r.Count == 1:
+		return "by one event, and stands for " + text.Duration(r.Window) + " after the last"
 	case r.Kind == check.KindRepeat:
 		return fmt.Sprintf("by %d events within %s", r.Count, text.Duration(r.Window))
 	case r.Hold.Timer != "":
@@ -59,6 +63,9 @@ func rule(r check.Rule) string {
 // Explain writes all that is known of a code.
 func (s Screen) Explain(c Code) {
 	origin := fmt.Sprintf(" (%s, from the %s check)", c.Severity, c.Check)
+	if c.Entity != "" {
+		origin = " on " + c.Entity + origin
+	}
 	s.Line(s.Paint(severityColour(c.Severity), string(c.Code)), origin)
 	for _, field := range c.fields() {
 		s.field(len(suppressedBy)+2, field[0], field[1])

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"testing/fstest"
@@ -59,6 +58,7 @@ func New(kind string) (*Node, error) {
 	n := &Node{
 		Clock:   &Clock{up: check.Uptime(uptime), booted: time.Now().Add(-uptime).Truncate(time.Second)},
 		changed: make(chan struct{}), files: fstest.MapFS{}, units: map[string]*service{},
+		above: map[string][]string{}, slow: map[string]time.Duration{}, scripts: map[string]script{},
 		inputs: map[string]string{}, driver: driver{takes: 200 * time.Millisecond},
 	}
 	n.plug("0000:00:00.0", "0x8086", "0x060000")
@@ -83,14 +83,14 @@ func New(kind string) (*Node, error) {
 }
 
 func (n *Node) plug(address, vendor, class string) {
-	n.write("sys/bus/pci/devices/"+address+"/vendor", vendor+"\n")
-	n.write("sys/bus/pci/devices/"+address+"/class", class+"\n")
+	n.write(pciDevices+address+"/vendor", vendor+"\n")
+	n.write(pciDevices+address+"/class", class+"\n")
 }
 
 func (n *Node) plugIn(c *card) {
 	c.hidden = false
 	n.plug(c.Address, "0x10de", "0x030200")
-	n.write("sys/bus/pci/devices/"+c.Address+"/device", c.id+"\n")
+	n.write(pciDevices+c.Address+"/device", c.id+"\n")
 }
 
 func (n *Node) fit(b board) {
@@ -99,8 +99,12 @@ func (n *Node) fit(b board) {
 		c := &card{id: b.id, wired: b.wired, GPU: gpu.GPU{
 			Address: fmt.Sprintf("%04x:%02x:00.0", i/len(gpuBuses), gpuBuses[i%len(gpuBuses)]),
 			Minor:   i, Slot: i + 1, Fabric: gpu.Fabric{Cluster: b.cluster},
-			Thermal: gpu.Thermal{Supported: true},
+			Thermal: gpu.Thermal{Supported: true, Reasons: gpu.Idle},
 		}}
+		c.slot = slot{generation: generation, width: width}
+		if b.guest {
+			c.slot.returns = gpu.NotSupported
+		}
 		n.label(c)
 		if b.registers {
 			c.Fabric.State = gpu.Completed
@@ -148,6 +152,5 @@ func (n *Node) exchange(c *card, minor int) {
 // passThrough binds a GPU to vfio, which takes it away from NVML.
 func (n *Node) passThrough(c *card) {
 	c.hidden = true
-	link := &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("../../drivers/vfio-pci")}
-	n.files["sys/bus/pci/devices/"+c.Address+"/driver"] = link
+	n.bind(c.Address, "vfio-pci")
 }

@@ -91,6 +91,14 @@ func (n *Node) Do(line string) error {
 			"cuda":         func() { n.cuda = w.oneOf("absent", "fails", "works") },
 			"fmlog":        func() { n.logFM(w.agedText()) },
 			"file":         func() { n.write(w.word(), w.text()) },
+			"slow-file": func() {
+				name := strings.TrimPrefix(w.word(), "/")
+				n.slow[name] = w.duration()
+			},
+			"pci":          func() { n.doPCI(w) },
+			"adapter":      func() { n.doAdapter(w) },
+			"port":         func() { n.doPort(w) },
+			"script":       func() { n.doScript(w) },
 			"rotate-fmlog": func() { n.rotateLog(w) },
 			"remove":       func() { n.remove(w.word()) },
 			"systemd":      func() { n.systemd = w.word() },

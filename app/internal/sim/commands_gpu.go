@@ -62,13 +62,15 @@ func (n *Node) doGPU(c *card, w *words) {
 		"clique":          func() { c.Fabric.Clique = uint32(w.number()) },
 		"memory":          func() { doMemory(&c.Memory, w) },
 		"slowed":          func() { c.Thermal.Reasons = gpu.ClockReasons(w.number()) },
+		"load":            func() { c.setLoad(w.number()) },
+		"pcie":            func() { c.doPCIe(w) },
 		"temperature":     func() { c.Thermal.Core = w.number() },
 		"thermal-returns": func() { c.Thermal.Supported, c.Thermal.Err = resultOf(gpu.Return(w.number())) },
 		"passed-through":  func() { n.passThrough(c) },
 		"plugged-in":      func() { n.plugIn(c) },
 		"unplugged": func() {
 			c.hidden = true
-			n.remove("sys/bus/pci/devices/" + c.Address)
+			n.remove(pciDevices + c.Address)
 		},
 		"errors": func() {
 			link, counter, more := w.number(), gpu.Counter(w.number()), w.number()

@@ -11,12 +11,31 @@ import (
 type files struct{ n *Node }
 
 func (f files) Open(name string) (fs.File, error) {
+	f.n.awaitFile(name)
 	f.n.mu.Lock()
 	defer f.n.mu.Unlock()
 	if file := f.n.files[name]; file != nil && file.Mode.IsRegular() && file.Sys != nil {
 		return &openLog{f.n, path.Base(name), file}, nil
 	}
 	return f.n.files.Open(name)
+}
+
+// awaitFile takes as long as a slow file does, or until its time is changed.
+func (n *Node) awaitFile(name string) {
+	n.mu.Lock()
+	takes, ctx := n.slow[name], n.ctx
+	if takes > 0 {
+		n.later(takes, func() {})
+	}
+	n.mu.Unlock()
+	if takes > 0 {
+		due := n.Clock.Now().Add(takes)
+		n.await(ctx, func() bool { return n.slow[name] != takes || n.Clock.Now() >= due })
+	}
+}
+
+func (n *Node) link(name, target string) {
+	n.files[name] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(target)}
 }
 
 // write replaces a file, so that one which is open stays as it was.
@@ -57,6 +76,9 @@ func (n *Node) followFile(ctx context.Context, name string, changed func()) {
 func (f files) ReadLink(name string) (string, error) {
 	f.n.mu.Lock()
 	defer f.n.mu.Unlock()
+	if target, known := f.n.devicePath(name); known {
+		return target, nil
+	}
 	return f.n.files.ReadLink(name)
 }
 

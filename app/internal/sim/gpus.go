@@ -19,6 +19,7 @@ type card struct {
 	noP2P, hidden bool
 	// needs is the least that cures its faults.
 	needs cure
+	slot  slot
 }
 
 type driver struct {
@@ -54,7 +55,7 @@ func (n *Node) snapshot() gpu.Snapshot {
 		case c.Err != gpu.OK: // NVML gives no handle for it, and so no address
 			s.GPUs = append(s.GPUs, gpu.GPU{Err: c.Err})
 		default:
-			g.Peers = map[string]gpu.Path{}
+			g.Peers, g.PCIe = map[string]gpu.Path{}, c.pcie()
 			if !g.Memory.Supported {
 				g.Memory = gpu.Memory{Err: g.Memory.Err}
 			}

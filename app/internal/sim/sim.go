@@ -54,6 +54,10 @@ type Node struct {
 	// programs are the uncut names of the processes.
 	programs map[int]string
 	inodes   uint64
+	// above holds the bridges above a PCI device, and slow how long it takes to open a file.
+	above   map[string][]string
+	slow    map[string]time.Duration
+	scripts map[string]script
 	// OnHarm, if set, hears of each action that would hurt on a real node. The node is locked meanwhile.
 	OnHarm func(harm string)
 	// OnAction, if set, hears of every action in the same way.
@@ -64,7 +68,7 @@ type Node struct {
 func (n *Node) Host() host.Node {
 	return host.Node{
 		Clock: n.Clock, Files: files{n}, FollowFile: n.followFile, Units: systemd{n}, Journal: n.journal,
-		Procs: processes{n}, GPUs: access{n}, Run: n.run, JournalStream: n.streamJournal,
+		Procs: processes{n}, GPUs: access{n}, Run: n.run, RunScript: n.runScript, JournalStream: n.streamJournal,
 		KernelLog: func() kmsg.Ring { return &ring{n: n} }, KernelJournal: n.kernelJournal,
 		KernelCheckpoint: checkpoint{n},
 		LookPath:         func(program string) (string, error) { return "/usr/bin/" + program, nil },

@@ -114,6 +114,7 @@ func (c *comparison) withSMI(read nvml.Recording) error {
 		c.fabric(g.Fabric, shown.Fabric)
 		c.memory(g.Memory, shown.queriedMemory)
 		c.thermal(g.Thermal, shown.queriedThermal)
+		c.pcie(g.PCIe, shown.queriedPCIe)
 		c.peers(i, g)
 		c.processes(read.Processes.GPUs[g.Address], shown)
 		c.links(i, g)

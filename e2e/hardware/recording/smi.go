@@ -32,6 +32,7 @@ type QueriedGPU struct {
 	PIDs        []int         `xml:"processes>process_info>pid"`
 	queriedMemory
 	queriedThermal
+	queriedPCIe
 }
 
 type queriedFabric struct {

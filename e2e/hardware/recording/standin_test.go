@@ -94,14 +94,18 @@ func TestRecordSaveAndReplay(t *testing.T) {
 		}},
 		{driver: driver580, settings: "gpu1.error=15 gpus=2", differ: []Field{
 			"gpus.error", "gpus.fabric.health_mask", "gpus.fabric.health_summary", "gpus.fabric.state", "gpus.links",
-			"gpus.links.index", "gpus.memory.supported", "gpus.minor", "gpus.pci", "gpus.peers", "gpus.persistent",
+			"gpus.links.index", "gpus.memory.supported", "gpus.minor", "gpus.pci",
+			"gpus.pcie.generation", "gpus.pcie.max_generation", "gpus.pcie.max_width", "gpus.pcie.replays",
+			"gpus.pcie.utilization", "gpus.pcie.width", "gpus.peers", "gpus.persistent",
 			"gpus.serial", "gpus.slot", "gpus.thermal.supported", "gpus.uuid",
 		}},
 		{driver: driver580, settings: "init=18", differ: []Field{"gpus", "init"}},
 		{
 			driver:   driver580,
 			settings: "cluster=1 smi.gpu0.cluster=2 smi.gpu0.errors=1 smi.gpu1.mig=1 smi.gpu1.compute=1",
-			differ:   []Field{"gpus.fabric.cluster", "gpus.links.errors.163", "gpus.mig", "processes"},
+			differ: []Field{
+				"gpus.fabric.cluster", "gpus.links.errors.163", "gpus.mig", "gpus.pcie.utilization", "processes",
+			},
 		},
 		{driver: driver580, settings: "smi.gpu0.recovery=99", differ: []Field{"gpus.recovery_action"}},
 	} {

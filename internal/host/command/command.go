@@ -95,11 +95,15 @@ func Self(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Capped keeps the first MaxOutput bytes written to it.
-type Capped struct{ kept []byte }
+// Capped keeps the first bytes written to it.
+type Capped struct {
+	// Limit defaults to MaxOutput.
+	Limit int
+	kept  []byte
+}
 
 func (c *Capped) Write(p []byte) (int, error) {
-	c.kept = append(c.kept, p[:min(len(p), MaxOutput-len(c.kept))]...)
+	c.kept = append(c.kept, p[:min(len(p), cmp.Or(c.Limit, MaxOutput)-len(c.kept))]...)
 	return len(p), nil
 }
 

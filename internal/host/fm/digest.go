@@ -89,11 +89,26 @@ func (u *unreported) add(m Message, noted int) {
 		}
 	}
 	if len(u.errors) == maxUnreported {
-		// A flood must not push out the line that means something.
-		oldest := max(0, slices.IndexFunc(u.errors, func(e Error) bool { return e.Kind == "" }))
+		oldest := u.leastMissed()
 		u.errors = slices.Delete(u.errors, oldest, oldest+1)
 	}
 	u.errors = append(u.errors, Error{Message: m, Last: m.At, Count: 1, Noted: noted, words: words})
+}
+
+// leastMissed is the oldest error that no pattern knows, or else the oldest of the commonest kind. A flood must not
+// push out the line that means something.
+func (u *unreported) leastMissed() int {
+	counts, commonest := map[Kind]int{}, u.errors[0].Kind
+	for i, e := range u.errors {
+		if e.Kind == "" {
+			return i
+		}
+		counts[e.Kind]++
+		if counts[e.Kind] > counts[commonest] {
+			commonest = e.Kind
+		}
+	}
+	return slices.IndexFunc(u.errors, func(e Error) bool { return e.Kind == commonest })
 }
 
 // hand forgets the errors up to saved, and returns the others.

@@ -98,8 +98,8 @@ func (f *Failures) Last(
 	}
 	var said []Message
 	for _, entry := range entries {
-		m, _ := messageOf(entry)
-		said = append(said, m)
+		kind, _ := Classify(entry.Text)
+		said = append(said, Message{kind, entry.At, entry.Text})
 	}
 	f.readFor, f.last.Cause = stamp, Message{}
 	if !state.Killed() {

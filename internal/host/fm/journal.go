@@ -14,12 +14,6 @@ const followAgain = time.Minute
 // identifiers are the names under which Fabric Manager and its start script write to the journal.
 var identifiers = []string{Daemon, "nvidia-fabricmanager", startScript}
 
-// messageOf returns false for an entry that is no error and means nothing.
-func messageOf(entry unit.Entry) (Message, bool) {
-	kind, known := Classify(entry.Text)
-	return Message{kind, entry.At, entry.Text}, known || entry.Error || levelOf(entry.Text) == failing
-}
-
 func (l *Log) readJournal(ctx context.Context) error {
 	if l.source.Unit == "" {
 		return nil
@@ -27,8 +21,8 @@ func (l *Log) readJournal(ctx context.Context) error {
 	query := unit.Query{Unit: l.source.Unit, Identifiers: identifiers, After: l.journalCursor}
 	return l.journal(ctx, query, func(entry unit.Entry) {
 		l.journalCursor = entry.Cursor
-		if m, matters := messageOf(entry); matters {
-			l.note(m)
+		for _, kind := range l.kinds(entry.Text, entry.Error) {
+			l.note(Message{kind, entry.At, entry.Text})
 		}
 	})
 }
@@ -37,10 +31,12 @@ func (l *Log) readJournal(ctx context.Context) error {
 func (l *Log) WatchJournal(ctx context.Context, name string, changed func()) {
 	var last Message
 	each := func(entry unit.Entry) {
-		m, matters := messageOf(entry)
-		if matters && ((m.Kind != "" && m.Kind != last.Kind) || m.At.Sub(last.At) >= errorPause) {
-			last = m
-			changed()
+		for _, kind := range l.kinds(entry.Text, entry.Error) {
+			// Each line that a rule matches may be the one that completes its count.
+			if l.rules != nil || (kind != "" && kind != last.Kind) || entry.At.Sub(last.At) >= errorPause {
+				last = Message{Kind: kind, At: entry.At}
+				changed()
+			}
 		}
 	}
 	for {

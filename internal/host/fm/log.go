@@ -7,17 +7,22 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+	"github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
 // errorPause is the least time between two polls for errors that no pattern knows. Each such poll saves the state.
 const errorPause = 5 * time.Second
+
+// ruleBacklog keeps a new rule from being tried on a gigabyte of old lines.
+const ruleBacklog = 1 << 20
 
 // Source says where Fabric Manager logs.
 type Source struct {
@@ -43,6 +48,8 @@ type Log struct {
 	files   fs.FS
 	journal unit.JournalStream
 	clock   clock.Clock
+	// rules, if set, choose the lines that matter instead.
+	rules site.Matcher
 
 	mu      sync.Mutex
 	resumed bool
@@ -71,6 +78,28 @@ type Log struct {
 // NewLog makes a Log that reads nothing until it is asked to.
 func NewLog(files fs.FS, journal unit.JournalStream, c clock.Clock) *Log {
 	return &Log{files: files, journal: journal, clock: c}
+}
+
+// NewRuleLog makes a Log that notes the lines which a site's rules match, and no others. Each has its RuleKind.
+// With no cursor to resume from, it starts at most ruleBacklog before the end of the file.
+func NewRuleLog(files fs.FS, journal unit.JournalStream, c clock.Clock, rules site.Matcher) *Log {
+	return &Log{files: files, journal: journal, clock: c, rules: rules}
+}
+
+// kinds says what a line is noted as, and is nil for one that does not matter. An error that no pattern knows has the
+// empty kind.
+func (l *Log) kinds(line string, isError bool) []Kind {
+	if l.rules != nil {
+		var kinds []Kind
+		for _, name := range l.rules([]byte(strings.TrimSpace(line))) {
+			kinds = append(kinds, RuleKind(name))
+		}
+		return kinds
+	}
+	if kind, known := Classify(line); known || isError || levelOf(line) == failing {
+		return []Kind{kind}
+	}
+	return nil
 }
 
 // Read catches up with the log. The first call resumes from saved. It skips no backlog: if ctx ends first it
@@ -121,7 +150,8 @@ func (l *Log) Poll(ctx context.Context) bool {
 	if l.lastRead == 0 || l.readFiles(ctx) != nil {
 		return false
 	}
-	meaningful := named != l.named || !maps.Equal(before.Latest, l.digest.Latest)
+	meaningful := named != l.named || !maps.Equal(before.Latest, l.digest.Latest) ||
+		(l.rules != nil && before.Noted != l.digest.Noted)
 	if !meaningful && (before.Noted == l.digest.Noted || l.clock.Now().Sub(l.lastNews) < errorPause) {
 		return false
 	}
@@ -172,6 +202,9 @@ func (l *Log) readFile(ctx context.Context, file *logFile) error {
 	}
 	if file.since == 0 && file.cursor.Offset == 0 {
 		file.skipEarlierBoots(info.Size(), l.clock)
+		if l.rules != nil {
+			file.cursor = file.cursorAt(max(file.cursor.Offset, info.Size()-ruleBacklog))
+		}
 	}
 	if err := file.scan(ctx, info.Size(), func(line string) { l.take(file, line) }); err != nil {
 		return err
@@ -183,10 +216,12 @@ func (l *Log) readFile(ctx context.Context, file *logFile) error {
 // take notes a line of a file, if it matters and is from this boot.
 func (l *Log) take(file *logFile, line string) {
 	file.stamp = cmp.Or(stampOf(line), file.stamp)
-	kind, known := Classify(line)
-	if !known && levelOf(line) != failing {
-		return
+	for _, kind := range l.kinds(line, false) {
+		l.takeAs(kind, file, line)
 	}
+}
+
+func (l *Log) takeAs(kind Kind, file *logFile, line string) {
 	at, ahead := file.date(l.clock)
 	if kind == Configured {
 		l.sawConfigured, l.ahead = true, Message{}

@@ -34,6 +34,9 @@ const (
 	WrongTopology   Kind = "wrong_topology"
 )
 
+// RuleKind is the Kind of the lines that a site's rule matches.
+func RuleKind(name string) Kind { return Kind("rule " + name) }
+
 // Message is a line of Fabric Manager's. Its Kind is empty if no pattern knows it.
 type Message struct {
 	Kind Kind         `json:"kind"`

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/fabricwarden/fabricwarden/app"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -108,6 +110,32 @@ func TestMemoryAndThermalOnEachDriver(t *testing.T) {
 			g := s.GPUs[0]
 			if got := (read{g.Err, g.Memory, g.Thermal}); got != want {
 				t.Errorf("%s with %q: got %+v, want %+v", library.Output, settings, got, want)
+			}
+		}
+	}
+}
+
+func TestPCIeOnEachDriver(t *testing.T) {
+	link := func(generation, width int, replays uint64, load *int) gpu.PCIeLink {
+		return gpu.PCIeLink{
+			Generation: generation, Width: width, MaxGeneration: 5, MaxWidth: 16, Replays: &replays, Utilization: load,
+		}
+	}
+	for settings, want := range map[string]gpu.PCIeLink{
+		"":                                link(1, 16, 0, new(0)),
+		"load=90 pcie-width=4 replays=77": link(5, 4, 77, new(90)),
+		"mig=1":                           link(1, 16, 0, nil),
+		"pcie-error=3":                    {Replays: new(uint64(0)), Utilization: new(0)},
+		"pcie-error=999":                  {Err: 999, Replays: new(uint64(0)), Utilization: new(0)},
+	} {
+		for _, library := range []standin.Part{standin.NVML, standin.OldNVML, standin.AncientNVML} {
+			dir, r := board(t, library, "gpus=1 "+settings)
+			s, err := gpu.Fetch(t.Context(), dir, clock.System{}, r)
+			if err != nil || s.GPUs[0].Err != gpu.OK {
+				t.Fatal(s, err)
+			}
+			if diff := cmp.Diff(want, s.GPUs[0].PCIe); diff != "" {
+				t.Errorf("%s with %q (-want +got):\n%s", library.Output, settings, diff)
 			}
 		}
 	}

@@ -112,6 +112,7 @@ type GPU struct {
 	Links      []Link         `json:"links,omitempty"`
 	Memory     Memory         `json:"memory,omitzero"`
 	Thermal    Thermal        `json:"thermal,omitzero"`
+	PCIe       PCIeLink       `json:"pcie,omitzero"`
 	// Peers holds, by address, the best way to reach each GPU that NVML answered for.
 	Peers map[string]Path `json:"peers,omitempty"`
 }

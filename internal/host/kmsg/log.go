@@ -8,6 +8,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 )
 
@@ -32,9 +33,10 @@ type Ring interface {
 // Log is the one reader of the kernel log that all checks share. It counts and lists every error, and keeps the
 // latest event of each code and device.
 type Log struct {
-	// Xids and DescribeJob may be set before the first read. DescribeJob completes the process of an Xid that was
+	// Xids, Rules and DescribeJob may be set before the first read. DescribeJob completes the process of an Xid that was
 	// logged at that moment, and must not block.
 	Xids        xid.Overrides
+	Rules       site.Matcher
 	DescribeJob func(check.Job, check.Uptime) check.Job
 
 	ring    Ring
@@ -59,9 +61,10 @@ type Log struct {
 	quietFrom, checkpointed uint64
 	inherited               checkpoint
 
-	events map[eventKey]Event
-	counts counts
-	recent recent
+	events  map[eventKey]Event
+	matches matches
+	counts  counts
+	recent  recent
 	// lastListed is the record after the latest Xid or SXid.
 	lastListed uint64
 	lastWake   check.Uptime
@@ -85,7 +88,7 @@ func NewLog(ring Ring, journal Journal, store Store, c clock.Clock) *Log {
 	l := &Log{
 		ring: ring, journal: journal, store: store, clock: c, changed: make(chan struct{}),
 		events: map[eventKey]Event{}, counts: newCounts(), changes: map[check.Code]uint64{},
-		devices: devices{about: map[string]About{}},
+		matches: matches{}, devices: devices{about: map[string]About{}},
 	}
 	l.watcher.Run = func(ctx context.Context) {
 		follow.All(func() { l.follow(ctx) }, func() { l.recoverMissed(ctx) })
@@ -145,6 +148,7 @@ func (l *Log) take(raw []byte) {
 		l.miss(stretch{after: l.newest, before: r.position, notBefore: l.drained, noticed: l.clock.Now()})
 	}
 	l.newest, l.overrun = r.position, false
+	l.applyRules(r)
 	event, ok := l.parser.parse(r)
 	if !ok {
 		return

@@ -135,7 +135,7 @@ func (l *Log) recover(ctx context.Context, missed []stretch) error {
 		l.announce()
 	})
 	defer timer.Stop()
-	searches, err := search(ctx, l.journal, l.Xids, missed)
+	searches, err := l.search(ctx, missed)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -156,6 +156,11 @@ func (l *Log) settle(s *stretchSearch, journalErr error) {
 		if kept, known := l.events[eventKey{found.Code, found.Address}]; !known || found.stamp > kept.stamp {
 			l.note(found)
 			l.keep(l.dated(found, position{s.before.seq - 1, found.stamp}, s.notBefore))
+		}
+	}
+	for rule, found := range s.matches {
+		for _, e := range found {
+			l.keepMatch(rule, l.dated(e, position{s.before.seq - 1, e.stamp}, s.notBefore))
 		}
 	}
 	if journalErr == nil {

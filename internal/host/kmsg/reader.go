@@ -61,6 +61,8 @@ type Reading struct {
 	Events []Event
 	// Cursor is to be saved along with whatever the events lead to.
 	Cursor Cursor
+	// Matches are the lines that the given cursor has not passed, oldest first, by the rule that matched them.
+	Matches map[string][]Event
 	// Loss is the latest, and zero if there was none.
 	Loss Loss
 }
@@ -80,6 +82,9 @@ func (r *Reader) Read(saved Cursor) (Reading, error) {
 	l.resume(saved)
 
 	reading := Reading{Cursor: saved, Loss: l.latest}
+	if slices.Contains(r.codes, RuleMatch) {
+		reading.Matches = l.matches.from(saved)
+	}
 	// The cursor passes a harmless Xid too, or a later change to [xids] would raise it.
 	move := !saved.Exact || saved.Seq < max(l.settled, l.quietFrom, l.lastListed) || l.newest.seq >= saved.Seq+maxLag
 	for _, event := range l.events {

@@ -14,9 +14,10 @@ const disorder = 1_000_000
 // stretchSearch is what the journal holds of one stretch.
 type stretchSearch struct {
 	stretch
-	events map[eventKey]Event
-	counts counts
-	recent recent
+	events  map[eventKey]Event
+	matches matches
+	counts  counts
+	recent  recent
 	// inside counts the entries between the two known records. atStart and atEnd count those that share their
 	// timestamps, the two records included.
 	inside, atStart, atEnd uint64
@@ -27,22 +28,26 @@ type stretchSearch struct {
 }
 
 // search reads the journal backwards, and so needs no wall clock to tell it where to begin.
-func search(ctx context.Context, journal Journal, xids xid.Overrides, missed []stretch) ([]*stretchSearch, error) {
+func (l *Log) search(ctx context.Context, missed []stretch) ([]*stretchSearch, error) {
 	var searches []*stretchSearch
 	start := missed[0].after.stamp
 	for _, s := range missed {
 		start = min(start, s.after.stamp)
 		searches = append(searches, &stretchSearch{
-			stretch: s, events: map[eventKey]Event{}, counts: newCounts(),
+			stretch: s, events: map[eventKey]Event{}, counts: newCounts(), matches: matches{},
 		})
 	}
 	var parser backwardsParser
-	err := journal(ctx, func(entry Entry) bool {
+	err := l.journal(ctx, func(entry Entry) bool {
 		event, isEvent := parser.parse(entry.Line)
 		for _, s := range searches {
-			if s.take(entry) && isEvent {
-				event.Code, event.stamp = event.code(xids), entry.Stamp
-				s.note(event, xids)
+			if !s.take(entry) {
+				continue
+			}
+			s.applyRules(l.Rules, entry)
+			if isEvent {
+				event.Code, event.stamp = event.code(l.Xids), entry.Stamp
+				s.note(event, l.Xids)
 			}
 		}
 		// Nothing from before a load of the driver matters to a first run.

@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/sysfs"
 )
 
 const (
@@ -60,13 +62,23 @@ func (s *Scanner) Scan(files fs.FS) (Bus, error) {
 
 // PassedThrough reports whether a device belongs to a virtual machine.
 func PassedThrough(files fs.FS, address string) bool {
-	driver, _ := fs.ReadLink(files, pciDevices+"/"+address+"/driver")
-	return strings.Contains(path.Base(driver), "vfio") || path.Base(driver) == "pci-stub"
+	driver := BoundTo(files, address)
+	return strings.Contains(driver, "vfio") || driver == "pci-stub"
 }
+
+// BoundTo names the driver of a device, or returns "".
+func BoundTo(files fs.FS, address string) string {
+	driver, _ := fs.ReadLink(files, DeviceDir(address)+"/driver")
+	_, name := path.Split(driver)
+	return name
+}
+
+// DeviceDir is the folder of a device.
+func DeviceDir(address string) string { return pciDevices + "/" + address }
 
 // IsPrimary reports whether the firmware chose a GPU for the console.
 func IsPrimary(files fs.FS, address string) bool {
-	return read(files, pciDevices+"/"+address+"/boot_vga") == "1"
+	return sysfs.Text(files, pciDevices+"/"+address+"/boot_vga") == "1"
 }
 
 // Hosting names a sign that the node runs virtual machines or keeps devices for them, or returns "".
@@ -78,7 +90,7 @@ func Hosting(files fs.FS) string {
 		return "the GPUs are in vGPU mode"
 	}
 	for _, name := range []string{"kvm_intel", "kvm_amd"} {
-		if users := read(files, "sys/module/"+name+"/refcnt"); users != "" && users != "0" {
+		if users := sysfs.Text(files, "sys/module/"+name+"/refcnt"); users != "" && users != "0" {
 			return name + " is in use"
 		}
 	}
@@ -96,13 +108,13 @@ func (s *Scanner) identify(files fs.FS, entries []fs.DirEntry) {
 	*s = Scanner{ids: map[string]DeviceID{}}
 	for _, entry := range entries {
 		address, dir := entry.Name(), path.Join(pciDevices, entry.Name())
-		kind := read(files, dir+"/vendor")
-		if kind == nvidiaVendor && !exists(files, dir+"/physfn") {
-			kind = read(files, dir+"/class")
+		kind := sysfs.Text(files, dir+"/vendor")
+		if kind == nvidiaVendor && !sysfs.Exists(files, dir+"/physfn") {
+			kind = sysfs.Text(files, dir+"/class")
 			switch {
 			case strings.HasPrefix(kind, classDisplay):
 				s.gpus = append(s.gpus, address)
-				s.ids[address] = DeviceID(read(files, dir+"/device"))
+				s.ids[address] = DeviceID(sysfs.Text(files, dir+"/device"))
 			case strings.HasPrefix(kind, classNVSwitch):
 				s.switches = append(s.switches, address)
 			}
@@ -122,8 +134,8 @@ func (b Bridges) Present(files fs.FS) bool {
 	adapters, _ := fs.Glob(files, "sys/class/infiniband/*")
 	for _, adapter := range adapters {
 		if _, known := b[adapter]; !known {
-			if vpd, err := fs.ReadFile(files, adapter+"/device/vpd"); err == nil {
-				b[adapter] = bytes.Contains(vpd, []byte("SW_MNG"))
+			if manages, err := ManagesSwitches(files, adapter+"/device"); err == nil {
+				b[adapter] = manages
 			}
 		}
 		if b[adapter] {
@@ -131,4 +143,10 @@ func (b Bridges) Present(files fs.FS) bool {
 		}
 	}
 	return false
+}
+
+// ManagesSwitches reports whether the device in a folder is such an adapter.
+func ManagesSwitches(files fs.FS, deviceDir string) (bool, error) {
+	vpd, err := fs.ReadFile(files, deviceDir+"/vpd")
+	return bytes.Contains(vpd, []byte("SW_MNG")), err
 }

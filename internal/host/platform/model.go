@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/sysfs"
 )
 
 // DeviceID is a GPU's PCI device id as sysfs gives it, such as 0x2330. It is empty if it cannot be read.
@@ -35,7 +37,7 @@ func (id DeviceID) OnTray() bool { return id == "0x2941" || id == "0x31c2" }
 
 // IsGuest reports whether the node is a virtual machine. x86 has a CPU flag for that, and Arm only the firmware's word.
 func IsGuest(files fs.FS) bool {
-	if product := read(files, "sys/class/dmi/id/product_name"); strings.Contains(product, "Virtual Machine") {
+	if product := sysfs.Text(files, "sys/class/dmi/id/product_name"); strings.Contains(product, "Virtual Machine") {
 		return true
 	}
 	file, err := files.Open("proc/cpuinfo")

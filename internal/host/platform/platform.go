@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"strings"
 	"syscall"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/sysfs"
 )
 
 const (
@@ -35,9 +37,9 @@ var Version = regexp.MustCompile(`\b\d{3,}\.\d+(?:\.\d+)?\b`)
 
 // ReadDriver reads the state of the module.
 func ReadDriver(files fs.FS) Driver {
-	driver := Driver{Switches: -1, Version: Version.FindString(read(files, module+"/version"))}
+	driver := Driver{Switches: -1, Version: Version.FindString(sysfs.Text(files, module+"/version"))}
 	if driver.Version == "" {
-		driver.Version = Version.FindString(read(files, procVersion))
+		driver.Version = Version.FindString(sysfs.Text(files, procVersion))
 	}
 	driver.Loaded, driver.Instance = driver.Version != "", driver.Version
 	if info, err := fs.Stat(files, module); err == nil {
@@ -52,7 +54,7 @@ func ReadDriver(files fs.FS) Driver {
 	if entries, _ := fs.ReadDir(files, operatorRoot); len(entries) > 0 {
 		driver.InContainer = true
 		for _, dir := range []string{"usr/lib/x86_64-linux-gnu", "usr/lib/aarch64-linux-gnu", "usr/lib64"} {
-			if library := path.Join(operatorRoot, dir, "libnvidia-ml.so.1"); exists(files, library) {
+			if library := path.Join(operatorRoot, dir, "libnvidia-ml.so.1"); sysfs.Exists(files, library) {
 				driver.Library = "/" + library
 			}
 		}
@@ -61,7 +63,7 @@ func ReadDriver(files fs.FS) Driver {
 }
 
 // ModuleLoaded reports whether a kernel module is loaded.
-func ModuleLoaded(files fs.FS, name string) bool { return exists(files, "sys/module/"+name) }
+func ModuleLoaded(files fs.FS, name string) bool { return sysfs.Exists(files, "sys/module/"+name) }
 
 var address = regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
 
@@ -78,17 +80,7 @@ func Address(s string) (string, bool) {
 }
 
 // BootID changes at each boot.
-func BootID(files fs.FS) string { return read(files, "proc/sys/kernel/random/boot_id") }
+func BootID(files fs.FS) string { return sysfs.Text(files, "proc/sys/kernel/random/boot_id") }
 
 // HostName is the kernel's name for the node.
-func HostName(files fs.FS) string { return read(files, "proc/sys/kernel/hostname") }
-
-func read(files fs.FS, name string) string {
-	content, _ := fs.ReadFile(files, name)
-	return strings.TrimSpace(string(content))
-}
-
-func exists(files fs.FS, name string) bool {
-	_, err := fs.Stat(files, name)
-	return err == nil
-}
+func HostName(files fs.FS) string { return sysfs.Text(files, "proc/sys/kernel/hostname") }

@@ -178,6 +178,26 @@ nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t d, nvmlTemperatureTh
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t d, nvmlUtilization_t *rates) {
+	CHECK(d);
+	*rates = (nvmlUtilization_t){.gpu = GET("load", 0), .memory = 3};
+	return GET("mig", 0) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+// An idle GPU lowers its link. The setting pcie-error fails these calls alone.
+#define PCIE_LINK(name, value) \
+	nvmlReturn_t name(nvmlDevice_t d, unsigned *result) { \
+		CHECK(d); \
+		FAIL_IF("pcie-error"); \
+		*result = value; \
+		return NVML_SUCCESS; \
+	}
+
+PCIE_LINK(nvmlDeviceGetCurrPcieLinkGeneration, GET("load", 0) ? GET("pcie-generation", 5) : 1)
+PCIE_LINK(nvmlDeviceGetCurrPcieLinkWidth, GET("pcie-width", 16))
+PCIE_LINK(nvmlDeviceGetMaxPcieLinkGeneration, 5)
+PCIE_LINK(nvmlDeviceGetMaxPcieLinkWidth, 16)
+
 // The call succeeds even when fields do not, and leaves rubbish in those and in the unused half of a value.
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_t *values) {
 	CHECK(d);
@@ -197,6 +217,8 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_
 		} else if ((v->fieldId >= NVML_FI_DEV_RETIRED_SBE && v->fieldId <= NVML_FI_DEV_RETIRED_PENDING) ||
 			(v->fieldId >= NVML_FI_DEV_REMAPPED_COR && v->fieldId <= NVML_FI_DEV_REMAPPED_FAILURE)) {
 			v->nvmlReturn = memory_field(gpu, v);
+		} else if (v->fieldId == NVML_FI_DEV_PCIE_REPLAY_COUNTER) {
+			v->value.uiVal = GET("replays", 0);
 		} else if (v->fieldId == NVML_FI_DEV_MEMORY_TEMP) {
 			v->value.uiVal = GET("temperature", 35) + 6;
 		} else {

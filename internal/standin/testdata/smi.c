@@ -83,6 +83,21 @@ static void thermal(int gpu) {
 	printf("\t\t\t<memory_temp>%ld C</memory_temp>\n\t\t</temperature>\n", core + 6);
 }
 
+static void pcie(int gpu) {
+	long load = get(gpu, "load", 0);
+	printf("\t\t<pci><pci_gpu_link_info><pcie_gen>\n");
+	count("max_link_gen", 1, 5);
+	count("current_link_gen", 1, load ? get(gpu, "pcie-generation", 5) : 1);
+	printf("\t\t</pcie_gen><link_widths>\n\t\t\t<max_link_width>16x</max_link_width>\n");
+	printf("\t\t\t<current_link_width>%ldx</current_link_width>\n", get(gpu, "pcie-width", 16));
+	printf("\t\t</link_widths></pci_gpu_link_info>\n");
+	count("replay_counter", 1, get(gpu, "replays", 0));
+	printf("\t\t</pci>\n\t\t<utilization>\n");
+	if (get(gpu, "mig", 0)) element("gpu_util", "N/A");
+	else printf("\t\t\t<gpu_util>%ld %%</gpu_util>\n", load);
+	printf("\t\t</utilization>\n");
+}
+
 static void query(int gpus) {
 	printf("<?xml version=\"1.0\" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM \"nvsmi_device_v%d.dtd\">\n",
 		DRIVER >= 580 ? 13 : 12);
@@ -109,6 +124,7 @@ static void query(int gpus) {
 		fabric(gpu);
 		memory(gpu);
 		thermal(gpu);
+		pcie(gpu);
 		printf("\t\t<processes>\n");
 		for (int i = 0; i < get(gpu, "compute", 0); i++)
 			printf("\t\t\t<process_info>\n\t\t\t\t<pid>%d</pid>\n"

@@ -17,6 +17,13 @@ const (
 	FMProgram check.Source = "fm-program"
 	// Probe is the record that `fabricwarden probe` leaves.
 	Probe check.Source = "probe"
+	// PCIeLinks is what sysfs says of links and their errors.
+	PCIeLinks check.Source = "pcie-links"
+	// RDMAPorts and RDMACounters are answered by an adapter's firmware.
+	RDMAPorts    check.Source = "rdma-ports"
+	RDMACounters check.Source = "rdma-counters"
+	// Script is a site's script.
+	Script check.Source = "script"
 )
 
 // Of makes the list for a condition.

@@ -120,6 +120,17 @@ func (l *loaded) call(c Call) Result {
 		return number(device.GetTemperature(nvml.TEMPERATURE_GPU))
 	case getSlowdownAt:
 		return number(device.GetTemperatureThreshold(nvml.TEMPERATURE_THRESHOLD_SLOWDOWN))
+	case getUtilization:
+		rates, ret := device.GetUtilizationRates()
+		return number(rates.Gpu, ret)
+	case getPCIeGeneration:
+		return number(device.GetCurrPcieLinkGeneration())
+	case getPCIeWidth:
+		return number(device.GetCurrPcieLinkWidth())
+	case getMaxPCIeGeneration:
+		return number(device.GetMaxPcieLinkGeneration())
+	case getMaxPCIeWidth:
+		return number(device.GetMaxPcieLinkWidth())
 	case getComputeProcesses:
 		return pids(device.GetComputeRunningProcesses())
 	case getGraphicsProcesses:

@@ -38,6 +38,7 @@ func read(ctx context.Context, lib library) (gpu.Snapshot, error) {
 			d.readLinks()
 			d.readMemory()
 			d.readThermal()
+			d.readPCIe()
 		}
 		devices[i] = d
 	}

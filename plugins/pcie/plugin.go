@@ -1,0 +1,134 @@
+// Package pcie watches the PCIe links of the GPUs and RDMA adapters: their width, their speed and their errors.
+package pcie
+
+import (
+	"context"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
+	"github.com/fabricwarden/fabricwarden/internal/host/pci"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/setting"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/internal/rise"
+	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
+)
+
+// Name is that of the check and its table.
+const Name = "pcie"
+
+type settings struct{ Ignore []string }
+
+// Settings returns the defaults of [checks.pcie].
+func Settings() setting.Table { return &settings{} }
+
+func (s *settings) Keys() []setting.Key {
+	return []setting.Key{setting.Bind("ignore", &s.Ignore, setting.ListOf(setting.PCIAddress))}
+}
+
+// Plugin is the check.
+type Plugin struct {
+	env      *board.Env
+	settings settings
+	sysfs    board.Slow[survey]
+	errors   errorCounts
+}
+
+// survey is what sysfs said at one moment.
+type survey struct {
+	links []link
+	at    check.Uptime
+}
+
+// New makes the plugin.
+func New(env *board.Env) *Plugin {
+	return &Plugin{
+		env: env, settings: board.Decode[settings](env.Checks[Name]),
+		sysfs:  board.Slow[survey]{Source: source.PCIeLinks, What: "the PCI bus"},
+		errors: errorCounts{counters: rise.Counters[counter]{}, events: rise.Events{}},
+	}
+}
+
+// Conditions implements check.Check.
+func (*Plugin) Conditions() []check.Condition { return Conditions }
+
+// Watch wakes when NVML or sysfs has answered.
+func (p *Plugin) Watch(ctx context.Context, wake func()) { p.env.Watch(ctx, wake) }
+
+// Observe implements check.Check.
+func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, error) {
+	poll, err := p.env.Begin(req)
+	if err != nil {
+		return check.Report{}, err
+	}
+	var reading board.Reading
+	if poll.Hardware.HasGPUs() {
+		reading = poll.GPUs()
+	}
+	var gpus []board.GPU
+	if reading.Complete() {
+		gpus = poll.Except(reading.Usable, "the PCIe link", func(g board.GPU) gpu.Return { return g.PCIe.Err })
+	}
+	hardware := poll.Hardware
+	s, _, err := p.sysfs.Read(ctx, poll, "", func(context.Context) (survey, error) { return p.survey(hardware) })
+	if err != nil {
+		return poll.Finish(check.Report{Memory: req.Memory}), nil
+	}
+	links := withGPUs(s.links, gpus)
+	lowered := judgeModes(links, board.Decode[loweredLinks](req.Memory), req.Now, p.env.Stuck)
+	p.errors.add(links, s.at, reading.Started, req.Now)
+	found := slices.Concat(lowered.observe(links), p.errors.events.Recent(req.Now))
+	return poll.Finish(check.Report{
+		NotApplicable: !slices.ContainsFunc(links, link.saysAnything) && reading.Complete(),
+		Memory:        board.Encode(lowered), Observations: found[:min(len(found), check.MaxObservations)],
+	}), nil
+}
+
+func (p *Plugin) survey(h board.Hardware) (survey, error) {
+	s := survey{at: p.env.Clock.Now()}
+	var devices []device
+	for _, d := range h.Inventory() {
+		if !h.Ignored(d.Address) {
+			devices = append(devices, device{d.Entity, check.EntityGPU, d.Address, platform.DeviceDir(d.Address)})
+		}
+	}
+	adapters, err := infiniband.List(p.env.Files)
+	managers := slices.DeleteFunc(slices.Clone(adapters), func(a infiniband.Adapter) bool {
+		return !h.Bridged || !p.env.ManagesSwitches(a)
+	})
+	for _, a := range adapters {
+		if !a.Virtual && !a.OnCardOf(managers) {
+			devices = append(devices, device{check.Entity(a.Name), check.EntityAdapter, a.Address, a.DeviceDir()})
+		}
+	}
+	s.links = slices.DeleteFunc(findLinks(p.env.Files, devices, h.Guest), func(l link) bool {
+		return slices.Contains(p.settings.Ignore, l.Below) || slices.Contains(p.settings.Ignore, l.Port)
+	})
+	for i := range s.links {
+		s.links[i].read(p.env.Files)
+	}
+	return s, err
+}
+
+// withGPUs adds what NVML knows to a copy of the links.
+func withGPUs(links []link, gpus []board.GPU) []link {
+	named := map[check.Entity]board.GPU{}
+	for _, g := range gpus {
+		named[g.Name] = g
+	}
+	links = slices.Clone(links)
+	for i := range links {
+		l := &links[i]
+		l.busy = slices.ContainsFunc(l.behind, func(d device) bool {
+			return d.kind == check.EntityAdapter || named[d.name].UnderLoad()
+		})
+		if l.endsAtGPU() {
+			own := named[l.first().name].PCIe
+			l.current, l.replays = pci.ModeOf(own.Generation, own.Width), own.Replays
+			l.capable = pci.ModeOf(own.MaxGeneration, own.MaxWidth).Within(l.capable)
+		}
+	}
+	return links
+}

@@ -1,0 +1,119 @@
+package rdma
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
+	"github.com/fabricwarden/fabricwarden/plugins/internal/rise"
+)
+
+// errorLimits are the counters of a bad link, each with the rise in a minute that is still harmless. Those of
+// congestion, and of errors on other links, are left out.
+var errorLimits = map[infiniband.Counter]uint64{
+	"counters/symbol_error":                    10,
+	"counters/port_rcv_errors":                 10,
+	"hw_counters/rx_icrc_encapsulated":         10,
+	"counters/link_error_recovery":             2,
+	"counters/local_link_integrity_errors":     2,
+	"counters/excessive_buffer_overrun_errors": 2,
+}
+
+var (
+	downCounters   = []infiniband.Counter{infiniband.LinkDowned, infiniband.CarrierDowned}
+	errorCounters  = slices.Sorted(maps.Keys(errorLimits))
+	wantedCounters = slices.Concat(downCounters, errorCounters)
+)
+
+const (
+	// linkDownedMax is where link_downed stops.
+	linkDownedMax = 255
+	// maxDowns is the most outages of one port that are reported at once, and so the highest count that a rule can
+	// reach between two polls.
+	maxDowns = 8
+)
+
+type counts = map[infiniband.Counter]uint64
+
+// history is what has been seen of one port. It is not saved: a rise that spans a restart of the agent is not noticed.
+type history struct {
+	// countFrom is when the port's bring-up ends, and downSince is zero while it is active.
+	countFrom, downSince check.Uptime
+	// seenDown counts the times that a poll found it newly down, since the counters were last read.
+	seenDown uint64
+
+	last   counts
+	lastAt check.Uptime
+	errors rise.Counters[infiniband.Counter]
+}
+
+// noteState begins a bring-up when a port returns from a long outage, such as a change of its cable.
+func (h *history) noteState(active bool, now check.Uptime, stuck, grace time.Duration) {
+	switch {
+	case !active && h.downSince == 0:
+		h.downSince = now
+		h.seenDown++
+	case active && h.downSince > 0:
+		if now.Sub(h.downSince) >= stuck {
+			h.countFrom = now.Add(grace)
+		}
+		h.downSince = 0
+	}
+}
+
+// add takes a read of the counters, and returns the outages and the rising errors that it shows.
+func (h *history) add(id portID, port infiniband.Port, now counts, at check.Uptime) (downs, errs []check.Observation) {
+	times, evidence := h.downsSince(now, port)
+	settled := h.lastAt > 0 && h.lastAt >= h.countFrom
+	if !settled || times > 0 || h.downSince > 0 {
+		h.errors = rise.Counters[infiniband.Counter]{} // a link has errors while it goes down or comes up
+	}
+	for i := range min(times, maxDowns) {
+		o := id.observe(flapping, string(id.entity())+" keeps going down and coming back", flapping.NextStep, evidence)
+		o.At = h.lastAt + 1 + check.Uptime(i)
+		downs = append(downs, o)
+	}
+	o := id.observe(errorsRising, string(id.entity())+" has a rising count of link errors", errorsRising.NextStep)
+	for _, counter := range errorCounters {
+		total, counted := now[counter]
+		if !counted {
+			continue
+		}
+		if excess, exceeded := h.errors.Add(counter, rise.Sample{Total: total, At: at}, errorLimits[counter]); exceeded {
+			o.At, o.Evidence = excess.At, append(o.Evidence, fmt.Sprint(path.Base(string(counter)), " ", excess))
+		}
+	}
+	if o.Evidence != nil {
+		errs = append(errs, o)
+	}
+	h.last, h.lastAt, h.seenDown = now, at, 0
+	if !settled {
+		return nil, nil
+	}
+	return downs, errs
+}
+
+// downsSince is how often the link has gone down since the last read. The polls' own count serves where no counter can.
+func (h *history) downsSince(now counts, port infiniband.Port) (times uint64, evidence string) {
+	counted := false
+	for _, counter := range downCounters {
+		before, wasRead := h.last[counter]
+		total, isRead := now[counter]
+		if !wasRead || !isRead {
+			continue
+		}
+		counted = counted || counter == infiniband.CarrierDowned || (before != linkDownedMax && !port.Ethernet())
+		if total > before && total-before > times {
+			times = total - before
+			evidence = fmt.Sprintf("%s rose from %d to %d", path.Base(string(counter)), before, total)
+		}
+	}
+	if !counted && times == 0 {
+		return h.seenDown, "polls have found it down, and no counter tells how often in between"
+	}
+	return times, evidence
+}
