@@ -54,7 +54,8 @@ func TestMistakesInScriptsAndLogRules(t *testing.T) {
 }
 
 func TestAReportHidesTheArgumentsOfAScript(t *testing.T) {
-	c, err := withSite("\ufeff[Scripts.DB]\r\nCommand = ['/bin/check_pgsql', '-p', 'hunter2']\r\nSeverity = 'Warning'\r\n")
+	c, err := withSite("\ufeff[Scripts.DB]\r\nCommand = ['/bin/check_pgsql', '-p', 'hunter2']\r\n" +
+		"Severity = 'Warning'\r\n")
 	shown := fmt.Sprint(c.PublicSettings())
 	if err != nil || strings.Contains(shown, "hunter2") || !strings.Contains(shown, `scripts.db.severity "warning"`) {
 		t.Errorf("got %s, %v", shown, err)

@@ -83,7 +83,8 @@ func (h *history) add(id portID, port infiniband.Port, now counts, at check.Upti
 		if !counted {
 			continue
 		}
-		if excess, exceeded := h.errors.Add(counter, rise.Sample{Total: total, At: at}, errorLimits[counter]); exceeded {
+		sample := rise.Sample{Total: total, At: at}
+		if excess, exceeded := h.errors.Add(counter, sample, errorLimits[counter]); exceeded {
 			o.At, o.Evidence = excess.At, append(o.Evidence, fmt.Sprint(path.Base(string(counter)), " ", excess))
 		}
 	}

@@ -198,7 +198,9 @@ func (r *round) judgePeermem(seenBefore bool) bool {
 		if r.settings.Peermem {
 			why = "[checks.rdma] has peermem = true"
 		}
-		r.see(check.Observation{Code: peermemMissing.Code, Message: "nvidia_peermem is not loaded", Evidence: []string{why}})
+		r.see(check.Observation{
+			Code: peermemMissing.Code, Message: "nvidia_peermem is not loaded", Evidence: []string{why},
+		})
 	}
 	return seenBefore
 }

@@ -22,7 +22,7 @@ var (
 		Code: "SITE_SCRIPT_BROKEN", Severity: check.Warning, Rule: check.AfterGrace(), Remedy: check.Operator,
 		Sources:  source.Of(source.Script),
 		Meaning:  "A script under [scripts] gives no answer, so what it checks is not being checked.",
-		Evidence: "It cannot be run, passes its timeout, is killed, or exits with a code that means that it cannot tell.",
+		Evidence: "It cannot be run, passes its timeout, is killed, or says by its exit code that it cannot tell.",
 		NextStep: "Run its command by hand as root; `fabricwarden config show` has it. " +
 			"Mend the script or its table, then run `systemctl restart fabricwarden`.",
 	}

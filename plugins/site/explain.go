@@ -31,7 +31,8 @@ func Explain(checks site.Checks) []Configured {
 	for _, r := range checks.LogRules {
 		c := ruleMatches
 		c.Rule.Count, c.Rule.Window = r.Count, r.Window
-		add(c, r.Common, fmt.Sprintf("[log_rules.%s] looks in the %s log for %s", r.Name, r.Source, text.Line(r.Pattern)))
+		meaning := fmt.Sprintf("[log_rules.%s] looks in the %s log for %s", r.Name, r.Source, text.Line(r.Pattern))
+		add(c, r.Common, meaning)
 	}
 	return all
 }

@@ -53,8 +53,11 @@ func (r result) then(table *site.Script, exit command.Exit, err error) result {
 	case exit.Code == nagiosWarning:
 		v.severity = check.Warning
 	default:
-		said := strings.Join(append([]string{fmt.Sprint("it exited with ", exit.Code)}, lines[:min(len(lines), 1)]...), ": ")
-		return result{r.verdict, text.Line(said)}
+		why := fmt.Sprint("it exited with ", exit.Code)
+		if len(lines) > 0 {
+			why += ": " + lines[0]
+		}
+		return result{r.verdict, text.Line(why)}
 	}
 	return result{verdict: &v}
 }

@@ -59,8 +59,8 @@ var (
 		"repair gpu-reset gpu3",
 	}
 	allowed = []string{
-		``, `"start-unit"`, `"fabric-reset"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`, wholeLadder, wholeLadder,
-		wholeLadder, `"gpu-reset"`, `"gpu-reset", "reboot"`,
+		``, `"start-unit"`, `"fabric-reset"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`,
+		wholeLadder, wholeLadder, wholeLadder, `"gpu-reset"`, `"gpu-reset", "reboot"`,
 		`"reboot", "site-command"`, `"fabric-reset", "site-command"`,
 	}
 	waits = []string{"wait 1s", "wait 3s", "wait 10s", "wait 30s", "wait 50s", "wait 2m", "wait 6m"}
@@ -153,7 +153,8 @@ func play(t *testing.T, events []string) (broken error) {
 				w.do(t, event)
 			}
 		}
-		do(settings, "file usr/bin/after true; file usr/bin/permit true; file usr/bin/ticket true", dcgm+"start", "wait 3s")
+		do(settings, "file usr/bin/after true; file usr/bin/permit true; file usr/bin/ticket true",
+			dcgm+"start", "wait 3s")
 		w.Node.OnAction, w.Node.OnHarm = w.noteAction, w.noteHarm
 		do(events...)
 		w.ForgetWhens()

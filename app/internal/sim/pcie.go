@@ -33,7 +33,8 @@ func (c *card) pcie() gpu.PCIeLink {
 		p.Utilization = &s.load
 	}
 	if supported {
-		p.Generation, p.Width, p.MaxGeneration, p.MaxWidth, p.Replays = s.generation, s.width, generation, width, &s.replays
+		p.Generation, p.Width, p.Replays = s.generation, s.width, &s.replays
+		p.MaxGeneration, p.MaxWidth = generation, width
 		if s.load == 0 {
 			p.Generation, p.Width = 1, min(s.width, width/2)
 		}
@@ -102,7 +103,9 @@ func (n *Node) devicePath(name string) (string, bool) {
 
 // countAER adds errors of one kind, and to their total.
 func (n *Node) countAER(address, severity, kind string, more int) {
-	totals := map[string]string{"correctable": "TOTAL_ERR_COR", "nonfatal": "TOTAL_ERR_NONFATAL", "fatal": "TOTAL_ERR_FATAL"}
+	totals := map[string]string{
+		"correctable": "TOTAL_ERR_COR", "nonfatal": "TOTAL_ERR_NONFATAL", "fatal": "TOTAL_ERR_FATAL",
+	}
 	for name, total := range totals {
 		file := pciDevices + address + "/aer_dev_" + name
 		counts := map[string]int{total: 0}

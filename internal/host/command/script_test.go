@@ -56,7 +56,8 @@ func TestWhyAScriptGivesNoAnswer(t *testing.T) {
 		"no such file":             {"/nowhere/script"},
 		"exit code: signal: segme": {script(t, "#!/bin/sh\nulimit -c 0; kill -SEGV $$\n", 0o755)},
 	} {
-		if _, err := command.RunScript(t.Context(), argv, time.Minute); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := command.RunScript(t.Context(), argv, time.Minute)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
