@@ -21,7 +21,8 @@ func (s Screen) Outcome(o recovery.Outcome, dryRun bool) {
 		s.Line(fmt.Sprintf("%s on %s would:", o.Strategy, o.Target))
 		s.plan(o)
 	default:
-		s.guards(slices.DeleteFunc(slices.Clone(o.Guards), func(r recovery.GuardResult) bool { return r.Refusal == "" }))
+		passes := func(r recovery.GuardResult) bool { return r.Refusal == "" }
+		s.guards(slices.DeleteFunc(slices.Clone(o.Guards), passes))
 	}
 	switch {
 	case o.Result == status.Refused && o.Guards != nil:

@@ -56,7 +56,8 @@ func (n *Node) parseReset(argv []string) reset {
 	if !slices.Contains(argv, "-i") {
 		return reset{n.gpus, fabricReset}
 	}
-	r := reset{cards: slices.DeleteFunc(slices.Clone(n.gpus), func(c *card) bool { return c.Address != argv[len(argv)-1] })}
+	another := func(c *card) bool { return c.Address != argv[len(argv)-1] }
+	r := reset{cards: slices.DeleteFunc(slices.Clone(n.gpus), another)}
 	if slices.Contains(argv, "bus") {
 		r.by = busReset
 	}

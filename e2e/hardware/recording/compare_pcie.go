@@ -24,7 +24,8 @@ func (c *comparison) pcie(p gpu.PCIeLink, shown queriedPCIe) {
 	// Either of the two reads may have woken an idle link.
 	current := func(field Field, got, most int, shown string) {
 		woken := got > 0 && got <= most && (got == most || shown == fmt.Sprint(most))
-		c.expect(field, fmt.Sprint(got), woken || shown == fmt.Sprint(got) || (got == 0 && shown == notAvailable), shown)
+		same := shown == fmt.Sprint(got) || (got == 0 && shown == notAvailable)
+		c.expect(field, fmt.Sprint(got), same || woken, shown)
 	}
 	current("gpus.pcie.generation", p.Generation, p.MaxGeneration, shown.Generation)
 	current("gpus.pcie.width", p.Width, p.MaxWidth, number(shown.Width))

@@ -33,8 +33,8 @@ type Ring interface {
 // Log is the one reader of the kernel log that all checks share. It counts and lists every error, and keeps the
 // latest event of each code and device.
 type Log struct {
-	// Xids, Rules and DescribeJob may be set before the first read. DescribeJob completes the process of an Xid that was
-	// logged at that moment, and must not block.
+	// Xids, Rules and DescribeJob may be set before the first read. DescribeJob completes the process of an Xid that
+	// was logged at that moment, and must not block.
 	Xids        xid.Overrides
 	Rules       site.Matcher
 	DescribeJob func(check.Job, check.Uptime) check.Job
