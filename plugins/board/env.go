@@ -111,6 +111,7 @@ func NewShared(node host.Node, settings Settings) *Shared {
 		kernel: kmsg.NewLog(node.KernelLog(), node.KernelJournal, node.KernelCheckpoint, node.Clock),
 	}
 	s.kernel.Xids, s.kernel.DescribeJob = settings.Xids, s.describeJob
+	s.bus.bridges = platform.Bridges{}
 	s.kernel.Rules = settings.Site.Matcher(site.Kernel)
 	return s
 }

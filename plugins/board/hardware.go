@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
@@ -25,6 +27,7 @@ type Hardware struct {
 	Excused []string
 
 	declaredGPUs, declaredSwitches int
+	bridgesUnread                  error
 }
 
 // Ignored reports whether the GPU at an address is among Excused.
@@ -38,11 +41,12 @@ type busScan struct {
 	at      check.Uptime
 	guest   bool
 
-	bridges  platform.Bridges
-	firstVPD sync.Once
-	bridged  bool
-	laterVPD follow.Async[bool]
+	bridges platform.Bridges
+	vpd     follow.Async[bool]
+	vpdRead atomic.Bool
 }
+
+const firstVPDWait = time.Second
 
 // Hardware scans PCI once for all the checks of a poll, and not for a poll that an event asked for.
 func (e *Env) Hardware(req check.Request) (Hardware, error) {
@@ -50,12 +54,15 @@ func (e *Env) Hardware(req check.Request) (Hardware, error) {
 	if err != nil {
 		return Hardware{}, err
 	}
-	return Hardware{
+	h := Hardware{
 		Bus: bus, Driver: platform.ReadDriver(e.Files), Known: req.Devices, Guest: guest,
-		Bridged:      len(bus.GPUs) > 0 && len(bus.Switches) == 0 && e.bridged(req),
 		Excused:      slices.Concat(e.IgnoreGPUs, bus.PassedThrough),
 		declaredGPUs: e.Settings.GPUs, declaredSwitches: e.NVSwitches,
-	}, nil
+	}
+	if len(bus.GPUs) > 0 && len(bus.Switches) == 0 {
+		h.Bridged, h.bridgesUnread = e.bridged(req)
+	}
+	return h, nil
 }
 
 func (e *Env) scanBus(req check.Request) (_ platform.Bus, guest bool, _ error) {
@@ -76,18 +83,23 @@ func (e *Env) scanBus(req check.Request) (_ platform.Bus, guest bool, _ error) {
 	return s.bus, s.guest, nil
 }
 
-// bridged waits for the adapters only the first time, since without their answer a B200 board would pass for one
-// that needs no Fabric Manager. Later a sick adapter must not slow every poll.
-func (e *Env) bridged(req check.Request) bool {
+// bridged waits longer for the adapters until they have answered once, since without their answer a B200 board would
+// pass for one that needs no Fabric Manager. After that a sick adapter changes nothing.
+func (e *Env) bridged(req check.Request) (_ bool, unknown error) {
 	s := &e.shared.bus
-	s.firstVPD.Do(func() {
-		s.bridges = platform.Bridges{}
-		s.bridged = s.bridges.Present(e.Files)
-	})
-	result := s.laterVPD.Get(context.Background(), e.want(req, "an adapter", ""), func(context.Context) (bool, error) {
+	want := e.want(req, "an InfiniBand adapter", "")
+	if !s.vpdRead.Load() {
+		want.Wait = firstVPDWait
+	}
+	result := s.vpd.Get(context.Background(), want, func(context.Context) (bool, error) {
 		return s.bridges.Present(e.Files), nil
 	})
-	return result.Value || (result.Err != nil && s.bridged)
+	if result.Err == nil {
+		s.vpdRead.Store(true)
+	} else if !s.vpdRead.Load() {
+		return false, result.Err
+	}
+	return result.Value, nil
 }
 
 // HasGPUs reports whether the node has GPUs of its own, or should have.
@@ -100,6 +112,15 @@ func (h Hardware) HasGPUs() bool {
 // HasSwitches reports whether the node has NVSwitches of its own, or should have.
 func (h Hardware) HasSwitches() bool {
 	return len(h.Switches) > 0 || h.Driver.Switches > 0 || h.Bridged || h.declaredSwitches > 0
+}
+
+// SwitchesUnknown says why it cannot be told yet whether the board has switches, or returns nil. Only a full board
+// can hide them behind an adapter.
+func (h Hardware) SwitchesUnknown() error {
+	if h.HasSwitches() || len(h.GPUs) < FullBoard {
+		return nil
+	}
+	return h.bridgesUnread
 }
 
 // Switched reports whether the GPUs' links lead to NVSwitches, the node's own or those of a fabric outside it.

@@ -99,6 +99,8 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	u, answered := poll.Unit(ctx, p.env.FabricUnit)
 	switchless := p.env.FabricManager == board.Auto && !poll.Hardware.HasSwitches()
 	switch {
+	case switchless && !poll.Note(source.Sysfs, poll.Hardware.SwitchesUnknown()):
+		return poll.Finish(idle), nil
 	case !answered && switchless && p.last == nil:
 		return poll.Finish(notApplicable(idle)), nil
 	case !answered:

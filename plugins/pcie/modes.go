@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-// loweredLinks are the links that ran below their capability when they were last busy, by id. It is the check's memory.
+// loweredLinks are the links that ran below their capability when they were last busy, by id.
 type loweredLinks map[string]lowered
 
 type lowered struct {

@@ -39,7 +39,14 @@ type Plugin struct {
 // survey is what sysfs said at one moment.
 type survey struct {
 	links []link
-	at    check.Uptime
+	// ignored are the devices on which the links that are left out would be reported.
+	ignored []check.Entity
+	at      check.Uptime
+}
+
+type memory struct {
+	Lowered loweredLinks   `json:"lowered,omitempty"`
+	Ignored []check.Entity `json:"ignored,omitempty"`
 }
 
 // New makes the plugin.
@@ -77,12 +84,18 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 		return poll.Finish(check.Report{Memory: req.Memory}), nil
 	}
 	links := withGPUs(s.links, gpus)
-	lowered := judgeModes(links, board.Decode[loweredLinks](req.Memory), req.Now, p.env.Stuck)
+	saved := board.Decode[memory](req.Memory)
+	m := memory{judgeModes(links, saved.Lowered, req.Now, p.env.Stuck), s.ignored}
+	// Each is let go once, since it may have another link that is still watched.
+	unwatched := slices.DeleteFunc(slices.Clone(m.Ignored), func(e check.Entity) bool {
+		return slices.Contains(saved.Ignored, e)
+	})
 	p.errors.add(links, s.at, reading.Started, req.Now)
-	found := slices.Concat(lowered.observe(links), p.errors.events.Recent(req.Now))
+	found := slices.Concat(m.Lowered.observe(links), p.errors.events.Recent(req.Now))
 	return poll.Finish(check.Report{
 		NotApplicable: !slices.ContainsFunc(links, link.saysAnything) && reading.Complete(),
-		Memory:        board.Encode(lowered), Observations: found[:min(len(found), check.MaxObservations)],
+		Memory:        board.Encode(m), Unwatched: unwatched,
+		Observations: found[:min(len(found), check.MaxObservations)],
 	}), nil
 }
 
@@ -103,11 +116,13 @@ func (p *Plugin) survey(h board.Hardware) (survey, error) {
 			devices = append(devices, device{check.Entity(a.Name), check.EntityAdapter, a.Address, a.DeviceDir()})
 		}
 	}
-	s.links = slices.DeleteFunc(findLinks(p.env.Files, devices, h.Guest), func(l link) bool {
-		return slices.Contains(p.settings.Ignore, l.Below) || slices.Contains(p.settings.Ignore, l.Port)
-	})
-	for i := range s.links {
-		s.links[i].read(p.env.Files)
+	for _, l := range findLinks(p.env.Files, devices, h.Guest) {
+		if slices.Contains(p.settings.Ignore, l.Below) || slices.Contains(p.settings.Ignore, l.Port) {
+			s.ignored = append(s.ignored, l.first().name)
+			continue
+		}
+		l.read(p.env.Files)
+		s.links = append(s.links, l)
 	}
 	return s, err
 }

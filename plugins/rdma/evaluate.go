@@ -22,12 +22,12 @@ func (id portID) observe(c check.Condition, message, nextStep string, evidence .
 }
 
 // asDeclared makes the loss of a declared port fatal. For any other it says how to declare it.
-func (id portID) asDeclared(o check.Observation, declared bool) check.Observation {
-	if declared {
+func (p expectedPort) asDeclared(o check.Observation) check.Observation {
+	if p.declared() {
 		o.Severity = check.Fatal
-		o.Evidence = append(o.Evidence, string(id.entity())+" is declared in [checks.rdma] ports")
+		o.Evidence = append(o.Evidence, string(p.DeclaredAs.entity())+" is declared in [checks.rdma] ports")
 	} else {
-		o.NextStep += strings.ReplaceAll(undeclaredStep, "PORT", string(id.entity()))
+		o.NextStep += strings.ReplaceAll(undeclaredStep, "PORT", string(p.entity()))
 	}
 	return o
 }
@@ -61,7 +61,7 @@ func whenSlower(p expectedPort, port infiniband.Port) []check.Observation {
 
 func whenMissing(p expectedPort, why string) check.Observation {
 	step := adapterStep
-	if p.Best == (infiniband.Port{}) && p.Address == "" {
+	if !p.WasActive && p.Address == "" {
 		step = "Compare ports under [checks.rdma] with `ibstat -l`. If the name is right: " + step
 	}
 	o := p.observe(adapterMissing, "the adapter "+p.Adapter+" is missing", step, why)
@@ -75,7 +75,7 @@ func whyMissing(files fs.FS, p expectedPort, present []adapter) string {
 		return "it is not in /sys/class/infiniband"
 	}
 	bonded := slices.ContainsFunc(present, func(a adapter) bool {
-		return strings.Contains(a.Name, "bond") && a.SharesCard(p.Address)
+		return isBond(a.Name) && a.SharesCard(p.Address)
 	})
 	switch driver := platform.BoundTo(files, p.Address); {
 	case !sysfs.Exists(files, platform.DeviceDir(p.Address)):

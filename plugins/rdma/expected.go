@@ -1,6 +1,7 @@
 package rdma
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,6 +29,8 @@ func (id portID) is(other portID) bool {
 type learned struct {
 	Ports   []expectedPort `json:"ports,omitempty"`
 	Peermem bool           `json:"peermem,omitempty"`
+	// Declared is the list in the configuration to which each DeclaredAs belongs.
+	Declared []string `json:"declared,omitempty"`
 }
 
 // expectedPort is one that has been seen active, or is declared.
@@ -36,8 +39,36 @@ type expectedPort struct {
 	// Address and Driver are those of its adapter, where they are known.
 	Address string `json:"pci,omitempty"`
 	Driver  string `json:"driver,omitempty"`
-	// Best is the port at its highest rate, and zero until it has been seen active.
+	// DeclaredAs is its name in the configuration. It stays with the card when the kernel's names change.
+	DeclaredAs portID `json:"declared_as,omitzero"`
+	WasActive  bool   `json:"was_active,omitempty"`
+	// Best is the port at its highest rate.
 	Best infiniband.Port `json:"best,omitzero"`
+}
+
+func (p expectedPort) declared() bool { return p.DeclaredAs != portID{} }
+
+// onlyDeclared is what `clear --counts` leaves: where the declared ports are, which no configuration says.
+func (l learned) onlyDeclared() learned {
+	kept := learned{Declared: l.Declared}
+	for _, p := range l.Ports {
+		if p.declared() {
+			p.Best, p.WasActive = infiniband.Port{}, false
+			kept.Ports = append(kept.Ports, p)
+		}
+	}
+	return kept
+}
+
+// ignored lists the known ports that the configuration now leaves out.
+func (l learned) ignored(s settings) []check.Entity {
+	var ignored []check.Entity
+	for _, p := range l.Ports {
+		if s.ignores(p.portID) {
+			ignored = append(ignored, p.entity())
+		}
+	}
+	return ignored
 }
 
 // adapter is one that is present, as a poll read it.
@@ -74,29 +105,51 @@ func findAdapter(p expectedPort, known []expectedPort, present []adapter) (adapt
 	return present[i], true
 }
 
-// learn follows the known ports to their present names, and adds those that are active now.
-func learn(known []expectedPort, present []adapter, s settings) []expectedPort {
-	var ports []expectedPort
-	for _, p := range known {
-		a, found := findAdapter(p, known, present)
-		if found {
-			p.Adapter, p.Address = a.Name, a.Address
-		}
-		same := func(other expectedPort) bool { return other.portID == p.portID && other.Address == p.Address }
-		if (!a.leftOut || s.declares(p.portID)) && !s.ignores(p.portID) && !slices.ContainsFunc(ports, same) {
-			ports = append(ports, p)
+// learn follows the known ports to their present names, and adds those that are active now or are declared.
+func (l *learned) learn(present []adapter, s settings) {
+	if !slices.Equal(l.Declared, s.Ports) {
+		// A new list means the names as they are now.
+		l.Ports = slices.DeleteFunc(l.Ports, func(p expectedPort) bool { return p.declared() && !p.WasActive })
+		for i := range l.Ports {
+			l.Ports[i].DeclaredAs = portID{}
 		}
 	}
+	l.Declared, l.Ports = s.Ports, followPorts(l.Ports, present, s)
 	for _, a := range present {
 		for _, port := range a.ports {
 			id := portID{a.Name, port.Number}
 			if port.Active() && (!a.leftOut || s.declares(id)) && !s.ignores(id) {
-				ports = learnActive(ports, a, port)
+				l.Ports = learnActive(l.Ports, a, port)
 			}
+		}
+	}
+	for _, id := range s.declared() {
+		if !s.ignores(id) && !slices.ContainsFunc(l.Ports, func(p expectedPort) bool { return p.DeclaredAs.is(id) }) {
+			l.declare(id, present)
+		}
+	}
+}
+
+func followPorts(known []expectedPort, present []adapter, s settings) []expectedPort {
+	var ports []expectedPort
+	for _, p := range known {
+		a, found := findAdapter(p, known, present)
+		if found {
+			if isBond(a.Name) != isBond(p.Adapter) {
+				p.Best = infiniband.Port{} // a bond has the rate of all its members
+			}
+			p.Adapter, p.Address, p.Driver = a.Name, a.Address, cmp.Or(a.driver, p.Driver)
+		}
+		same := func(other expectedPort) bool { return other.portID == p.portID && other.Address == p.Address }
+		wanted := !a.leftOut || p.declared() || s.declares(p.portID)
+		if wanted && !s.ignores(p.portID) && !slices.ContainsFunc(ports, same) {
+			ports = append(ports, p)
 		}
 	}
 	return ports
 }
+
+func isBond(adapter string) bool { return strings.Contains(adapter, "bond") }
 
 func learnActive(ports []expectedPort, a adapter, port infiniband.Port) []expectedPort {
 	id := portID{a.Name, port.Number}
@@ -104,7 +157,7 @@ func learnActive(ports []expectedPort, a adapter, port infiniband.Port) []expect
 	if i < 0 {
 		i, ports = len(ports), append(ports, expectedPort{portID: id, Address: a.Address, Best: port})
 	}
-	ports[i].Driver = a.driver
+	ports[i].Driver, ports[i].WasActive = a.driver, true
 	// A port that is switched between InfiniBand and Ethernet has other rates.
 	switched := port.LinkLayer != "" && port.LinkLayer != ports[i].Best.LinkLayer
 	if port.Gbps() > ports[i].Best.Gbps() || switched {
@@ -113,18 +166,17 @@ func learnActive(ports []expectedPort, a adapter, port infiniband.Port) []expect
 	return ports
 }
 
-// withDeclared adds the declared ports that have not been seen active.
-func withDeclared(ports []expectedPort, present []adapter, s settings) []expectedPort {
-	ports = slices.Clone(ports)
-	for _, id := range s.declared() {
-		if s.ignores(id) || slices.ContainsFunc(ports, func(p expectedPort) bool { return p.is(id) }) {
-			continue
-		}
-		p := expectedPort{portID: id}
-		if a, found := findAdapter(p, nil, present); found {
-			p.Adapter, p.Address = a.Name, a.Address
-		}
-		ports = append(ports, p)
+// declare marks the port that has that name now, or else the one that last had it, or else adds one.
+func (l *learned) declare(id portID, present []adapter) {
+	p := expectedPort{portID: id, DeclaredAs: id}
+	a, found := findAdapter(p, nil, present)
+	if found {
+		p.Adapter, p.Address, p.Driver = a.Name, a.Address, a.driver
 	}
-	return ports
+	i := slices.IndexFunc(l.Ports, func(k expectedPort) bool { return k.is(id) && (!found || k.Address == a.Address) })
+	if i < 0 {
+		l.Ports = append(l.Ports, p)
+	} else if !l.Ports[i].declared() {
+		l.Ports[i].DeclaredAs = id
+	}
 }

@@ -59,15 +59,19 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	if err != nil {
 		return check.Report{}, err
 	}
-	adapters, err := p.readers.readAdapters(ctx, poll, p.settings)
+	known := board.Decode[learned](req.Learned)
+	if len(req.Learned) == 0 {
+		known = board.Decode[learned](req.Memory)
+	}
+	adapters, err := p.readers.readAdapters(ctx, poll, p.settings, known.Ports)
 	if err != nil {
 		return check.Report{}, err
 	}
-	known := board.Decode[learned](req.Learned)
-	known.Ports = learn(known.Ports, adapters, p.settings)
-	expected := withDeclared(known.Ports, adapters, p.settings)
+	ignored := known.ignored(p.settings)
+	known.learn(adapters, p.settings)
+	expected := known.Ports
 
-	r := round{Plugin: p, poll: poll, now: req.Now}
+	r := round{Plugin: p, poll: poll, now: req.Now, report: check.Report{Unwatched: ignored}}
 	for _, port := range expected {
 		if a, present := findAdapter(port, expected, adapters); present {
 			r.judge(ctx, port, a)
@@ -75,13 +79,14 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 			r.judgeAbsent(port, adapters)
 		}
 	}
-	r.noteUnexpected(adapters)
+	r.awaitAdapters(adapters)
 	known.Peermem = r.judgePeermem(known.Peermem)
 	found := slices.Concat(r.report.Observations, p.errors.Recent(req.Now), p.downs.Recent(req.Now))
 	r.report.Observations = found[:min(len(found), check.MaxObservations)]
-	r.report.NotApplicable = expected == nil && !known.Peermem && !p.settings.Peermem
+	r.report.NotApplicable = len(expected) == 0 && !known.Peermem && !p.settings.Peermem
 	if !r.report.NotApplicable {
-		r.report.Learned, r.report.Metrics = board.Encode(known), metrics(len(expected), r.active)
+		r.report.Learned, r.report.Memory = board.Encode(known), board.Encode(known.onlyDeclared())
+		r.report.Metrics = metrics(len(expected), r.active)
 	}
 	return poll.Finish(r.report), nil
 }
@@ -105,13 +110,12 @@ func (r *round) see(observations ...check.Observation) {
 
 func (r *round) judge(ctx context.Context, p expectedPort, a adapter) {
 	port, exists := a.port(p.Number)
-	declared := r.settings.declares(p.portID)
 	switch {
 	case a.unread != nil:
 		r.gap(source.RDMAPorts, p.entity(), a.unread)
 		return
 	case !exists:
-		r.see(p.asDeclared(whenAbsent(p), declared))
+		r.see(p.asDeclared(whenAbsent(p)))
 		return
 	case port.State == "":
 		r.gap(source.RDMAPorts, p.entity(), errors.New("the state of "+string(p.entity())+" cannot be read"))
@@ -120,7 +124,7 @@ func (r *round) judge(ctx context.Context, p expectedPort, a adapter) {
 		r.active++
 		r.see(whenSlower(p, port)...)
 	default:
-		r.see(p.asDeclared(whenDown(p, port), declared))
+		r.see(p.asDeclared(whenDown(p, port)))
 	}
 	r.judgeCounters(ctx, p.portID, a, port)
 }
@@ -158,7 +162,7 @@ func (r *round) history(id portID) *history {
 
 func (r *round) judgeAbsent(p expectedPort, present []adapter) {
 	if why := whyMissing(r.env.Files, p, present); why != "" {
-		o := p.asDeclared(whenMissing(p, why), r.settings.declares(p.portID))
+		o := p.asDeclared(whenMissing(p, why))
 		r.report.Observations = addMissing(r.report.Observations, o)
 	}
 	// Another adapter may have its name by now.
@@ -167,21 +171,13 @@ func (r *round) judgeAbsent(p expectedPort, present []adapter) {
 	}
 }
 
-// noteUnexpected waits for the adapters that may yet show an active port, and lets go of the ports that are ignored.
-func (r *round) noteUnexpected(adapters []adapter) {
+// awaitAdapters waits for the adapters that may yet show an active port.
+func (r *round) awaitAdapters(adapters []adapter) {
 	waiting := false
 	for _, a := range adapters {
 		if errors.Is(a.unread, follow.ErrPending) {
 			waiting = true
 			r.gap(source.RDMAPorts, check.Entity(a.Name), a.unread)
-		}
-		if r.settings.ignores(portID{Adapter: a.Name}) {
-			r.report.Unwatched = append(r.report.Unwatched, check.Entity(a.Name))
-		}
-		for _, port := range a.ports {
-			if id := (portID{a.Name, port.Number}); r.settings.ignores(id) {
-				r.report.Unwatched = append(r.report.Unwatched, id.entity())
-			}
 		}
 	}
 	r.polled = r.polled || !waiting

@@ -25,7 +25,9 @@ type readers struct {
 }
 
 // readAdapters returns every adapter. It reads the ports of those that can matter.
-func (r readers) readAdapters(ctx context.Context, poll *board.Poll, s settings) ([]adapter, error) {
+func (r readers) readAdapters(
+	ctx context.Context, poll *board.Poll, s settings, known []expectedPort,
+) ([]adapter, error) {
 	listed, err := infiniband.List(r.env.Files)
 	maps.DeleteFunc(r.adapters, func(a infiniband.Adapter, _ *board.Slow[adapter]) bool {
 		return !slices.Contains(listed, a)
@@ -34,7 +36,9 @@ func (r readers) readAdapters(ctx context.Context, poll *board.Poll, s settings)
 	var managers []infiniband.Adapter
 	for _, a := range listed {
 		read := adapter{Adapter: a, leftOut: true}
-		if (!a.Virtual || s.declaresAnyOf(a.Name)) && !s.ignores(portID{Adapter: a.Name}) {
+		isIt := func(p expectedPort) bool { return p.Address != "" && p.Address == a.Address }
+		matters := !a.Virtual || s.declaresAnyOf(a.Name) || slices.ContainsFunc(known, isIt)
+		if matters && !s.ignores(portID{Adapter: a.Name}) {
 			read = r.readAdapter(ctx, poll, a)
 			if read.leftOut && !a.Virtual {
 				managers = append(managers, a)

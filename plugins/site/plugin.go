@@ -47,7 +47,7 @@ type memory struct {
 }
 
 // fingerprint tells whether what was saved still belongs to the same table.
-func fingerprint[T any](table T) uint32 { return crc32.ChecksumIEEE(board.Encode(table)) }
+func fingerprint(keys ...string) uint32 { return crc32.ChecksumIEEE(board.Encode(keys)) }
 
 // Observe never waits for a script.
 func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, error) {
@@ -59,9 +59,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	report := check.Report{NotApplicable: p.scripts == nil && p.env.Site.LogRules == nil}
 	m := memory{Scripts: map[string]savedResult{}, Rules: p.rules.observe(ctx, poll, saved.Rules, &report)}
 	for _, s := range p.scripts {
-		if result, known := s.observe(req, saved.Scripts[s.Name], &report); known {
-			m.Scripts[s.Name] = result
-		}
+		m.Scripts[s.Name] = s.observe(req, saved.Scripts[s.Name], &report)
 	}
 	if !report.NotApplicable {
 		report.Memory = board.Encode(m)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"golang.org/x/time/rate"
 
@@ -116,7 +117,8 @@ func (r *rules) observe(ctx context.Context, poll *board.Poll, saved rulesMemory
 func (r *rules) resume(saved rulesMemory, report *check.Report) rulesMemory {
 	m := rulesMemory{Rules: map[string]savedRule{}}
 	for _, table := range r.tables {
-		m.Rules[table.Name] = savedRule{Table: fingerprint(table)}
+		m.Rules[table.Name] = savedRule{Table: fingerprint(table.Pattern, string(table.Source), string(table.Severity),
+			strconv.Itoa(table.Count), table.Window.String())}
 	}
 	kept := 0
 	for name, rule := range saved.Rules {
@@ -175,8 +177,7 @@ func (r *rules) readFM(ctx context.Context, poll *board.Poll, m *rulesMemory, ma
 	for _, table := range r.tables {
 		for _, e := range reading.Unreported {
 			if e.Kind == fm.RuleKind(table.Name) {
-				repeats := slices.Repeat([]match{{e.Last, e.Text}}, min(e.Count-1, table.Count))
-				matches[table.Name] = slices.Concat(matches[table.Name], []match{{e.At, e.Text}}, repeats)
+				matches[table.Name] = append(matches[table.Name], match{e.At, e.Text})
 			}
 		}
 	}

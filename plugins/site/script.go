@@ -51,7 +51,7 @@ type script struct {
 
 func newScript(env *board.Env, table *site.Script) *script {
 	meaning := append([]string{string(table.ExitCodes), string(table.Severity)}, table.Command...)
-	return &script{Script: table, env: env, id: fingerprint(meaning), runAgain: make(chan struct{}, 1)}
+	return &script{Script: table, env: env, id: fingerprint(meaning...), runAgain: make(chan struct{}, 1)}
 }
 
 // keepRunning runs the script until ctx ends. Its interval counts from the end of a run, so runs never overlap.
@@ -134,17 +134,19 @@ func (s *script) latest(req check.Request) (_ result, ran bool) {
 	return s.result, s.ranAt > 0
 }
 
-// observe adds the script's findings to a report, and returns what is to be saved, if anything is known.
-func (s *script) observe(req check.Request, saved savedResult, report *check.Report) (_ savedResult, known bool) {
+// observe adds the script's findings to a report, and returns what is to be saved.
+func (s *script) observe(req check.Request, saved savedResult, report *check.Report) savedResult {
 	r, ran := s.latest(req)
 	switch before := saved.restore(); {
-	case saved.Table == s.id && ran:
+	case ran:
 		r.verdict = cmp.Or(r.verdict, before.verdict)
+		saved = r.save(s.id)
 	case saved.Table == s.id:
 		r = before
-	case !ran:
+	default:
+		// A fault stands until a run passes, even if the table has changed since.
+		r.verdict = before.verdict
 		s.observeFirstRun(req.Now, report)
-		return savedResult{}, false
 	}
 	if v := r.verdict; v != nil && v.severity != "" {
 		o := s.observation(scriptFails, v.message)
@@ -156,7 +158,7 @@ func (s *script) observe(req check.Request, saved savedResult, report *check.Rep
 		o.Evidence = []string{text.Line("its program is " + s.Command[0])}
 		report.Observations = append(report.Observations, o)
 	}
-	return r.save(s.id), true
+	return saved
 }
 
 // observeFirstRun holds back the node's verdict for a while. After that the script is only listed as pending.

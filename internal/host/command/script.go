@@ -9,10 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -23,6 +20,9 @@ import (
 
 // MaxScriptOutput is how much is kept of each of a script's two outputs. The rest is read and dropped.
 const MaxScriptOutput = 8 << 10
+
+// outputDelay is how long a script's children may go on writing once it has ended.
+const outputDelay = 250 * time.Millisecond
 
 // Exit is how a script ended.
 type Exit struct {
@@ -36,7 +36,8 @@ type Exit struct {
 // ScriptRunner runs a site's script. An error says why it has no exit code.
 type ScriptRunner func(ctx context.Context, argv []string, timeout time.Duration) (Exit, error)
 
-// RunScript is the ScriptRunner of the machine. At the timeout, or when ctx ends, it ends the script's process group.
+// RunScript is the ScriptRunner of the machine. The script's process group ends with the script, at the timeout,
+// or when ctx ends.
 func RunScript(ctx context.Context, argv []string, timeout time.Duration) (Exit, error) {
 	late := errors.New("it did not finish within " + text.Duration(timeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
@@ -71,7 +72,7 @@ func runToEnd(ctx context.Context, argv []string, stdout, stderr io.Writer, star
 	}
 	// It keeps the name that it was given: several Nagios plugins are links to one file, which goes by that name.
 	cmd := &exec.Cmd{
-		Path: program, Args: argv, Env: Environment(), Stdout: stdout, Stderr: stderr, WaitDelay: killAfter,
+		Path: program, Args: argv, Env: Environment(), Stdout: stdout, Stderr: stderr, WaitDelay: outputDelay,
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
 	}
 	// Pdeathsig fires when the thread that spawned the child ends.
@@ -86,27 +87,12 @@ func runToEnd(ctx context.Context, argv []string, stdout, stderr io.Writer, star
 	if ctx.Err() != nil {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it has started too late to be waited for
 	}
-	if err := cmd.Wait(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
+	err = cmd.Wait()
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // what it left behind would pile up, run after run
+	if cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		return 0, fmt.Errorf("it ended without an exit code: %w", err)
 	}
 	return cmd.ProcessState.ExitCode(), nil
-}
-
-// trustedScript also checks the file that an interpreter is given to run.
-func trustedScript(argv []string) (string, error) {
-	interprets, _ := regexp.MatchString(`^((ba|da|k|z)?sh|perl|python|ruby)[\d.]*$`, filepath.Base(argv[0]))
-	for _, arg := range argv[1:] {
-		if !interprets || (strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c")) {
-			break
-		}
-		if filepath.IsAbs(arg) {
-			if _, err := Trusted(arg); err != nil {
-				return "", err
-			}
-			break
-		}
-	}
-	return Trusted(argv[0])
 }
 
 // whyNotStarted names what is wrong with a script's first line, for which the kernel's errors are misleading.

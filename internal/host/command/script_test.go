@@ -53,6 +53,7 @@ func TestWhyAScriptGivesNoAnswer(t *testing.T) {
 		"chmod +x":                 {script(t, "#!/bin/sh\n", 0o644)},
 		"chmod go-w":               {script(t, "#!/bin/sh\n", 0o757)},
 		"users other than root":    {"/bin/sh", "-e", script(t, "exit 0\n", 0o646)},
+		"can be written by":        {"/usr/bin/env", "LANG=C", "sh", script(t, "exit 0\n", 0o646)},
 		"no such file":             {"/nowhere/script"},
 		"exit code: signal: segme": {script(t, "#!/bin/sh\nulimit -c 0; kill -SEGV $$\n", 0o755)},
 	} {
@@ -63,21 +64,37 @@ func TestWhyAScriptGivesNoAnswer(t *testing.T) {
 	}
 }
 
-func TestATimeoutEndsTheWholeGroup(t *testing.T) {
-	name := script(t, "#!/bin/sh\ntrap '' TERM\nsleep 600 &\necho $! >\"$0.pid\"\nwait\n", 0o755)
-	exit, err := command.RunScript(t.Context(), []string{name}, 2*time.Second)
-	if err == nil || err.Error() != "it did not finish within 2s" || exit.Lingers == nil {
-		t.Fatalf("got %+v, %v", exit, err)
-	}
-	written, _ := os.ReadFile(name + ".pid")
+// childEnds waits for the process whose pid a script wrote. If that was spared, the test times out.
+func childEnds(t *testing.T, script string) {
+	t.Helper()
+	written, _ := os.ReadFile(script + ".pid")
 	child, err := strconv.Atoi(strings.TrimSpace(string(written)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	// If the child was spared, this waits until the test times out.
 	if !(proc.System{}).AwaitExit(t.Context(), child) {
 		if _, alive := (proc.System{}).Get(child); alive {
 			t.Error("the script's child is alive")
 		}
 	}
+}
+
+const startsAChild = "#!/bin/sh\ntrap '' TERM\nsleep 3600 &\necho $! >\"$0.pid\"\n"
+
+func TestATimeoutEndsTheWholeGroup(t *testing.T) {
+	name := script(t, startsAChild+"wait\n", 0o755)
+	exit, err := command.RunScript(t.Context(), []string{name}, 3*time.Second)
+	if err == nil || err.Error() != "it did not finish within 3s" || exit.Lingers == nil {
+		t.Fatalf("got %+v, %v", exit, err)
+	}
+	childEnds(t, name)
+}
+
+func TestAChildThatIsLeftBehindEndsWithTheScript(t *testing.T) {
+	name := script(t, startsAChild+"echo CRITICAL; exit 2\n", 0o755)
+	exit, err := command.RunScript(t.Context(), []string{name}, time.Hour)
+	if err != nil || exit.Code != 2 || exit.Stdout != "CRITICAL\n" {
+		t.Fatalf("got %+v, %v", exit, err)
+	}
+	childEnds(t, name)
 }

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 )
 
@@ -23,6 +24,28 @@ func Trusted(name string) (string, error) {
 		}
 	}
 	return file, nil
+}
+
+// trustedScript is Trusted for a program, and for what it is given to run if it is an interpreter or a wrapper.
+// Any other argument may well be a user's file that the script looks at.
+func trustedScript(argv []string) (string, error) {
+	launcher := regexp.MustCompile(`^((ba|da|k|z)?sh|perl|python|ruby|env|timeout|(io)?nice|negate)[\d.]*$`)
+	launches := launcher.MatchString(filepath.Base(argv[0]))
+	for _, arg := range argv[1:] {
+		if !launches || arg == "-c" {
+			break
+		}
+		name, _ := filepath.Abs(arg)
+		// A missing file is refused too: a shell would exit with a code that can be taken for a verdict.
+		if info, err := os.Stat(name); !filepath.IsAbs(arg) && (err != nil || info.IsDir()) {
+			continue
+		}
+		if _, err := Trusted(name); err != nil {
+			return "", err
+		}
+		launches = launcher.MatchString(filepath.Base(arg))
+	}
+	return Trusted(argv[0])
 }
 
 func rootAlone(name string) error {

@@ -78,12 +78,14 @@ type unreported struct {
 	errors []Error
 	// handed is how far a caller has been told. Repeats are not added to what it may have reported.
 	handed int
+	// apart keeps each repeat, with its own time.
+	apart bool
 }
 
 func (u *unreported) add(m Message, noted int) {
 	words := m.Words()
 	for i := range u.errors {
-		if e := &u.errors[i]; e.Noted > u.handed && e.Kind == m.Kind && e.words == words {
+		if e := &u.errors[i]; !u.apart && e.Noted > u.handed && e.Kind == m.Kind && e.words == words {
 			e.Last, e.Count, e.Noted = max(e.Last, m.At), e.Count+1, noted
 			return
 		}

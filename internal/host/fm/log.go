@@ -83,7 +83,7 @@ func NewLog(files fs.FS, journal unit.JournalStream, c clock.Clock) *Log {
 // NewRuleLog makes a Log that notes the lines which a site's rules match, and no others. Each has its RuleKind.
 // With no cursor to resume from, it starts at most ruleBacklog before the end of the file.
 func NewRuleLog(files fs.FS, journal unit.JournalStream, c clock.Clock, rules site.Matcher) *Log {
-	return &Log{files: files, journal: journal, clock: c, rules: rules}
+	return &Log{files: files, journal: journal, clock: c, rules: rules, errors: unreported{apart: true}}
 }
 
 // kinds says what a line is noted as, and is nil for one that does not matter. An error that no pattern knows has the
@@ -164,7 +164,7 @@ func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closeAll()
-	l.resumed, l.lastRead, l.errors = false, 0, unreported{}
+	l.resumed, l.lastRead, l.errors = false, 0, unreported{apart: l.errors.apart}
 }
 
 func (l *Log) closeAll() {

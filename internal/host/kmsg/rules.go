@@ -18,11 +18,12 @@ const RuleMatch check.Code = "RULE_MATCH"
 // matches holds the latest lines that each rule has matched, by its name.
 type matches map[string][]Event
 
-// crashReport captures the kernel's own words in its report of a process that crashed. They stand between the names of
-// the process and of its file, both of which any user can choose.
-var crashReport = sync.OnceValue(func() *regexp.Regexp {
-	const crash = `(?:segfault at|general protection|trap |unhandled exception)`
-	return regexp.MustCompile(`^.{1,67}(\[\d+\]:? ` + crash + `.*?)(?: in .*)?$`)
+// processReport captures the kernel's own words in its report of a process that crashed or ran out of memory. They
+// follow the name of the process, and may come before that of its file. Any user can choose both.
+var processReport = sync.OnceValue(func() *regexp.Regexp {
+	const crash = `\[\d+\]:? (?:segfault at|general protection|trap |unhandled exception)`
+	const memory = ` invoked oom-killer: |: page allocation failure: `
+	return regexp.MustCompile(`^.{1,67}((?:` + crash + `|` + memory + `).*?)(?: in .*)?$`)
 })
 
 // matchRules names the rules that a line matches, without the help of words that a user chose.
@@ -33,7 +34,7 @@ func matchRules(rules site.Matcher, line []byte) []string {
 	line = bytes.TrimLeft(line, " ")
 	names := rules(line)
 	if names != nil {
-		if parts := crashReport().FindSubmatch(line); parts != nil {
+		if parts := processReport().FindSubmatch(line); parts != nil {
 			return rules(parts[1])
 		}
 	}
