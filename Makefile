@@ -11,9 +11,13 @@ export CGO_ENABLED := 1
 # go-nvml wraps calls that NVIDIA has deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
+# Nearly all of the binary ends up in memory, and it is a tenth smaller without inlining. Only the runtime, and what
+# each line of a log passes through, are inlined.
+INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text
 # Never add -z now: NVML's symbols must stay unbound until its library is loaded.
-BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo \
-	-ldflags '-s -w -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
+BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
+	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \
+	-ldflags '-s -w -funcalign=16 -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
 CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))-linux-gnu-gcc)
 STAGE := dist/stage-$(ARCH)
 

@@ -46,8 +46,7 @@ func (l link) id() string {
 	return l.Below
 }
 
-// findLinks lists each link once. A guest's ports and bridges are made up by the hypervisor, so it has only the GPUs'
-// own links.
+// findLinks lists each link once. A guest's ports and bridges are made up by the hypervisor.
 func findLinks(files fs.FS, devices []device, guest bool) []link {
 	var links []link
 	for _, d := range devices {
@@ -59,7 +58,7 @@ func findLinks(files fs.FS, devices []device, guest bool) []link {
 			known := slices.IndexFunc(links, func(l link) bool { return step.Port != "" && l.Port == step.Port })
 			if known >= 0 {
 				links[known].behind = append(links[known].behind, d)
-			} else if !guest || d.kind == check.EntityGPU {
+			} else {
 				links = append(links, link{Link: step, behind: []device{d}, own: i == 0})
 			}
 		}
@@ -67,8 +66,18 @@ func findLinks(files fs.FS, devices []device, guest bool) []link {
 	return links
 }
 
+// capabilities holds what the device in each folder can do, which changes only when the devices do.
+type capabilities map[string]pci.Mode
+
+func (c capabilities) of(files fs.FS, dir string) pci.Mode {
+	if !c[dir].Known() {
+		c[dir] = pci.Capable(files, dir)
+	}
+	return c[dir]
+}
+
 // read fills in what sysfs knows.
-func (l *link) read(files fs.FS) {
+func (l *link) read(files fs.FS, known capabilities) {
 	below := platform.DeviceDir(l.Below)
 	if l.own {
 		below = l.first().dir
@@ -76,12 +85,12 @@ func (l *link) read(files fs.FS) {
 	ends := map[string]string{l.id(): below}
 	var port pci.Mode
 	if l.Port != "" {
-		ends[l.Port], port = platform.DeviceDir(l.Port), pci.Capable(files, platform.DeviceDir(l.Port))
+		ends[l.Port], port = platform.DeviceDir(l.Port), known.of(files, platform.DeviceDir(l.Port))
 	}
 	if l.endsAtGPU() {
 		l.capable = port
 	} else {
-		l.current, l.capable = pci.Current(files, below), pci.Capable(files, below).Within(port)
+		l.current, l.capable = pci.Current(files, below), known.of(files, below).Within(port)
 	}
 	l.errors = map[string]pci.AER{}
 	for address, dir := range ends {

@@ -34,6 +34,9 @@ type Plugin struct {
 	settings settings
 	sysfs    board.Slow[survey]
 	errors   errorCounts
+	// devices and capable belong to survey, of which one runs at a time.
+	devices []device
+	capable capabilities
 }
 
 // survey is what sysfs said at one moment.
@@ -107,7 +110,11 @@ func (p *Plugin) survey(h board.Hardware) (survey, error) {
 			devices = append(devices, device{d.Entity, check.EntityGPU, d.Address, platform.DeviceDir(d.Address)})
 		}
 	}
-	adapters, err := infiniband.List(p.env.Files)
+	var adapters []infiniband.Adapter
+	var err error
+	if !h.Guest { // there only NVML knows what a slot can do
+		adapters, err = infiniband.List(p.env.Files)
+	}
 	managers := slices.DeleteFunc(slices.Clone(adapters), func(a infiniband.Adapter) bool {
 		return !h.Bridged || !p.env.ManagesSwitches(a)
 	})
@@ -116,12 +123,15 @@ func (p *Plugin) survey(h board.Hardware) (survey, error) {
 			devices = append(devices, device{check.Entity(a.Name), check.EntityAdapter, a.Address, a.DeviceDir()})
 		}
 	}
+	if !slices.Equal(devices, p.devices) {
+		p.devices, p.capable = devices, capabilities{}
+	}
 	for _, l := range findLinks(p.env.Files, devices, h.Guest) {
 		if slices.Contains(p.settings.Ignore, l.Below) || slices.Contains(p.settings.Ignore, l.Port) {
 			s.ignored = append(s.ignored, l.first().name)
 			continue
 		}
-		l.read(p.env.Files)
+		l.read(p.env.Files, p.capable)
 		s.links = append(s.links, l)
 	}
 	return s, err
