@@ -11,7 +11,7 @@ eventually node_is unhealthy
 # The agent is made to outlive Fabric Manager by more than `settle`.
 override fabricwarden '[Unit]' "Before=$FM.service" '[Service]' 'ExecStop=/bin/sleep 7'
 reboot
-eventually field_is '[.checks[].verdict] | unique | join(" ")' healthy
+eventually field_is '[.checks[].verdict] | unique | join(" ")' 'healthy not_applicable'
 node_is unhealthy
 state_is failed
 count_is 1 FABRICWARDEN_EVENT=finding_raised FABRICWARDEN_SEVERITY=fatal FABRICWARDEN_CHECK=fabricmanager
