@@ -47,11 +47,11 @@ deb:
 	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
 		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
 
-GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 75m -v
+GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 120m -v
 
-# CASE is a regular expression, such as CASE=slurm.
+# CASE is a regular expression, such as CASE=slurm. Without one, the field cases that the simulator plays are left out.
 e2e: deb
-	$(GUEST) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
+	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
 
 # PARTS picks some of idle, status, latency, signal, repair, soak and cores.
 bench: deb

@@ -26,6 +26,11 @@ func TestGuest(t *testing.T) {
 	cases, _ := filepath.Glob("cases/*.sh")
 	g := boot(t)
 	for _, name := range cases {
-		t.Run(strings.TrimSuffix(filepath.Base(name), ".sh"), func(t *testing.T) { g.run(t, name) })
+		t.Run(strings.TrimSuffix(filepath.Base(name), ".sh"), func(t *testing.T) {
+			if testing.Short() && strings.Contains(filepath.Base(name), "-case") {
+				t.Skip("the simulator plays this field case too; `make e2e CASE=.` runs it here")
+			}
+			g.run(t, name)
+		})
 	}
 }

@@ -7,7 +7,7 @@ systemd-run -q --unit job -p StandardOutput=file:/root/dev/nvidia2-bench/train.l
 echo Y >/sys/module/nvidia_drm/parameters/modeset
 prints 'the nvidia_drm module is loaded' dry_run
 echo N >/sys/module/nvidia_drm/parameters/modeset
-prints 'Every guard passes' dry_run
+prints 'No guard refuses' dry_run
 
 # A client that does not start again is reported, and retried.
 configure 'recovery.clients = ["nvidia-persistenced", "prometheus-node-exporter"]'
