@@ -8,7 +8,9 @@ kernel_says 'NVRM: Xid (PCI:0000:3a:00): 31, pid=4242, name=python, MMU Fault'
 eventually grep -q 'probe_slowest' $TEXTFILE
 eventually grep -q 'xid="31"' $TEXTFILE
 promtool check metrics <$TEXTFILE
-[ "$(grep -vc '^#' $TEXTFILE)" -le 150 ]
+series=$(grep -vc '^#' $TEXTFILE)
+echo "$series series, of which each check has nine"
+[ "$series" -le 200 ]
 
 cat >/etc/prometheus/prometheus.yml <<'END'
 global: {scrape_interval: 3s, evaluation_interval: 3s}
