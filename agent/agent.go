@@ -22,6 +22,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
 // drainTimeout is the time that the outputs, and then the disk, have when the agent stops.
@@ -47,6 +48,10 @@ type Options struct {
 	SaveReport func(context.Context, Snapshot) (path string, err error)
 	// OnClear forgets, at `clear`, what is kept outside the agent.
 	OnClear func(check.Code) error
+	// Probe serves [probe] every, and may be nil. It returns recovery.ErrNotStarted if it had to give way.
+	Probe func(context.Context, Snapshot) error
+	// ConfigProblem, if set, says why Config is not what the files hold. It is shown until a reload works.
+	ConfigProblem string
 }
 
 // Agent watches one node. Its exported methods are for any goroutine; all else belongs to the loop.
@@ -67,6 +72,7 @@ type Agent struct {
 	schedule
 	outbox
 	repair
+	idleProbe
 }
 
 // New resumes from the saved state.
@@ -88,7 +94,9 @@ func New(o Options) *Agent {
 		a.health.Rebooted()
 		a.recovery.Rebooted(a.State.Uptime)
 		a.State.Memory, a.State.Pauses = nil, pausesAfterReboot(a.State.Pauses, now)
+		a.State.Silences, a.State.ProbedAt = silencesAfterReboot(a.State.Silences, now), 0
 	}
+	a.setSilences(a.State.Silences)
 	a.State.Boot = boot
 	if a.State.Paused {
 		a.health.Pause()
@@ -112,6 +120,7 @@ func (a *Agent) Run(ctx context.Context) {
 	defer stopBackground()
 	drained := a.startOutputs(background)
 	a.configure(ctx, a.Config)
+	a.setProblem(configProblem, text.Line(a.ConfigProblem))
 	for _, p := range a.State.Pauses {
 		a.watchPause(p)
 	}
@@ -138,6 +147,7 @@ func (a *Agent) step(ctx context.Context) check.Uptime {
 		now, disturbed := a.Node.Clock.Now(), a.recovery.Disturbed(a.unrelated())
 		a.health.FreezeOnly(disturbed, now)
 		a.applyPauses(now)
+		a.expireSilences(now)
 		a.emit(a.health.Advance(now)...)
 		in = a.input(now)
 		action := a.recovery.Next(in)
@@ -149,6 +159,10 @@ func (a *Agent) step(ctx context.Context) check.Uptime {
 	}
 	next := a.startPolls(in.Now)
 	a.publish(in)
+	next = min(next, a.scheduleProbe(ctx, in))
+	for _, s := range a.State.Silences {
+		next = min(next, s.Deadline)
+	}
 	if deadline, ok := a.recovery.Deadline(); ok {
 		next = min(next, deadline)
 	}

@@ -14,7 +14,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-const reloadProblem = "reload"
+// The keys of the problems with the configuration: at the latest reload, and at the start.
+const reloadProblem, configProblem = "reload", "configuration"
 
 // settleWait is how long a command waits for the polls that it caused, so that the next `status` shows them.
 const settleWait = 5 * time.Second
@@ -38,6 +39,7 @@ func (a *Agent) ReloadConfig(ctx context.Context) error {
 			return err
 		}
 		a.setProblem(reloadProblem, "")
+		a.setProblem(configProblem, "")
 		a.reloaded = c
 		a.Log.Info("The configuration was reloaded.")
 		return nil
@@ -54,8 +56,7 @@ func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
 			codes = append(codes, own.Code)
 		}
 		if code != "" && !slices.Contains(codes, code) {
-			nearest := text.Nearest(code, codes)
-			return fmt.Errorf("there is no code %s; did you mean %s?", text.Line(string(code)), nearest)
+			return fmt.Errorf("there is no code %s%s", text.Line(string(code)), text.SuggestCode(code, codes))
 		}
 		owed := a.recovery.State().Owes()
 		if err := a.recovery.ClearCode(code); err != nil {

@@ -20,6 +20,7 @@ func Once(ctx context.Context, o Options) (status.Status, error) {
 	c := *o.Config
 	c.Recovery.Allow = nil
 	o.Config, o.Outputs, o.Log, o.Save = &c, nil, slog.New(slog.DiscardHandler), func(store.State) error { return nil }
+	o.Probe = nil
 	o.Node.GPUs = withoutReservations{o.Node.GPUs}
 	o.State.Recovery = strategy.Migrate(o.State.Recovery, c.FabricUnit).WithoutAttempt()
 	o.State.Health.Records = slices.DeleteFunc(o.State.Health.Records, func(r health.Record) bool {

@@ -22,6 +22,11 @@ import (
 // Pause stops all polls and repairs for d, or until the process pid ends, whichever is set and comes first.
 // It returns once any repair is done and no reader is left in the driver. The pause holds even if that fails.
 func (a *Agent) Pause(ctx context.Context, reason string, d time.Duration, pid int) error {
+	return a.PauseShowing(ctx, reason, d, pid, func(string) {})
+}
+
+// PauseShowing is Pause, and shows what it waits for.
+func (a *Agent) PauseShowing(ctx context.Context, reason string, d time.Duration, pid int, show func(string)) error {
 	var receipt *store.Receipt
 	err := a.do(func() error {
 		now := a.now()
@@ -38,13 +43,26 @@ func (a *Agent) Pause(ctx context.Context, reason string, d time.Duration, pid i
 	if err != nil {
 		return err
 	}
-	if _, err := a.Await(ctx, func(s Snapshot) bool { return s.Status.Paused || !s.Pausing }); err != nil {
+	var shown string
+	begun := func(s Snapshot) bool {
+		r := s.Status.Recovery
+		waits := s.Pausing && !s.Status.Paused
+		if line := fmt.Sprintf("Waiting for %s on %s to end: %s.", r.Rung, r.Target, r.Detail); waits && line != shown {
+			shown = line
+			show(line)
+		}
+		return !waits
+	}
+	if _, err := a.Await(ctx, begun); err != nil {
 		return err
 	}
 	for range reserveTries {
 		if _, reserved := a.Node.GPUs.Reserved(); reserved || !clock.Sleep(ctx, a.Node.Clock, reservePoll) {
 			break
 		}
+	}
+	if user, busy := a.Node.GPUs.User(); busy {
+		show(fmt.Sprintf("Waiting for %s to leave the driver.", user))
 	}
 	if err := gpu.AwaitIdle(ctx, a.Node.GPUs, a.Node.Clock); err != nil {
 		return fmt.Errorf("the agent is paused, but %w", err)

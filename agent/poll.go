@@ -11,6 +11,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
 // When one check sees a change the others are polled too, since faults come in chains. That poll waits for
@@ -54,6 +56,7 @@ type plugin struct {
 // configure applies a configuration, and restarts only the plugins that it changes.
 func (a *Agent) configure(ctx context.Context, c *config.Config) {
 	a.Config, a.reloaded, a.nextPoll = c, nil, 0
+	a.ignored, a.notCovered = c.Ignored(), c.NotCovered()
 	old := a.plugins
 	a.plugins = nil
 	var names []string
@@ -101,6 +104,7 @@ func (a *Agent) startPolls(now check.Uptime) check.Uptime {
 	poll := now >= a.nextPoll
 	if poll {
 		a.lastPoll, a.nextPoll = now, now.Add(a.Config.Interval)
+		a.host = text.Line(platform.HostName(a.Node.Files)) // it never blocks, and may be set late in a boot
 		a.overdue = a.overdue || !a.settled() || a.State.Paused
 	}
 	next := a.nextPoll
@@ -229,7 +233,12 @@ func (p *plugin) take(report check.Report, wall time.Time) {
 	if p.waitingSince > 0 && p.latest.Metrics != nil {
 		report.Metrics = p.latest.Metrics
 	}
-	p.latest = check.Report{Metrics: report.Metrics, Info: report.Info, Vetoes: report.Vetoes, Units: report.Units}
+	if p.waitingSince > 0 {
+		report.Summary = p.latest.Summary
+	}
+	p.latest = check.Report{
+		Metrics: report.Metrics, Info: report.Info, Vetoes: report.Vetoes, Units: report.Units, Summary: report.Summary,
+	}
 	s := &p.agent.State
 	s.Memory, s.Learned = with(s.Memory, p.spec.Name, report.Memory), with(s.Learned, p.spec.Name, report.Learned)
 }

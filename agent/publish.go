@@ -34,6 +34,9 @@ type outbox struct {
 	delivered map[*report.Queue]*atomic.Uint64
 	// problems holds the agent's own troubles, by what they concern.
 	problems map[string]string
+	host     string
+	// ignored and notCovered follow from the configuration.
+	ignored, notCovered []string
 }
 
 // startOutputs returns a channel that is closed once every output has returned.
@@ -187,7 +190,9 @@ func (a *Agent) status(in recovery.Input) status.Status {
 		Paused: a.State.Paused, InGrace: in.InGrace,
 		Recovery: a.recovery.Status(in), Checks: in.Checks, Findings: in.Findings, Pending: in.Pending,
 		Problems: slices.Sorted(maps.Values(a.problems)), Node: map[string]string{}, Devices: in.Devices,
-		Seq: a.State.Seq, Totals: a.State.Totals, ReloadFailed: a.problems[reloadProblem] != "",
+		Seq: a.State.Seq, Totals: a.State.Totals, Host: a.host,
+		ReloadFailed: a.problems[reloadProblem] != "" || a.problems[configProblem] != "",
+		Silenced:     a.silenced(in.Silenced), Ignored: a.ignored, NotCovered: a.notCovered,
 	}
 	a.addOwnFindings(&s, in)
 	s.Findings = a.recovery.Advise(s.Findings, in)
@@ -205,6 +210,9 @@ func (a *Agent) status(in recovery.Input) status.Status {
 	for i, p := range slices.Backward(a.plugins) {
 		c := &s.Checks[i]
 		c.LastSuccess, c.Duration, c.Restarts, c.Metrics = p.lastSuccess, p.took, p.restarts, p.latest.Metrics
+		if c.Verdict != status.Unknown {
+			c.Summary = p.latest.Summary
+		}
 		maps.Copy(s.Node, p.latest.Info)
 	}
 	return s

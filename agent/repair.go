@@ -117,6 +117,7 @@ func (a *Agent) answer(outcomes []recovery.Outcome) {
 // Repair runs a repair at an operator's request, and shows each step as it begins.
 // If ctx ends the repair goes on. A dry run that names no strategy also tries every rung of the ladder.
 func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
+	a.yieldProbe(ctx)
 	outcome, err := a.request(ctx, r, show)
 	if err != nil || !r.DryRun || r.Strategy != "" {
 		return outcome, err

@@ -136,7 +136,9 @@ type Device struct {
 	UUID    string `json:"uuid,omitempty"`
 	Serial  string `json:"serial,omitempty"`
 	// Slot is the module id on the board, from 1; zero if there is none.
-	Slot int `json:"slot,omitempty"`
+	Slot  int    `json:"slot,omitempty"`
+	Model string `json:"model,omitempty"`
+	VBIOS string `json:"vbios,omitempty"`
 }
 
 // Named reports whether a person means this GPU by 3, gpu3, a PCI address or a UUID, in any letter case.

@@ -37,6 +37,8 @@ type Report struct {
 	// Unwatched are entities that the check has stopped watching. Their findings end before Observations are taken
 	// in, even those that an event has raised.
 	Unwatched []Entity
+	// Summary says in a few words what was seen, such as "4 switches". `status` shows it beside the verdict.
+	Summary string
 }
 
 // Observation says that a condition is seen on an entity.

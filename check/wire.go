@@ -19,7 +19,10 @@ func decodeRequest(r *pb.Request) Request {
 		Now: Uptime(r.GetNow()), NotBefore: Uptime(r.GetNotBefore()), LastReset: Uptime(r.GetLastReset()),
 		Memory: r.GetMemory(), Learned: r.GetLearned(), GPUResets: resets,
 		Devices: protocol.Map(r.GetDevices(), func(d *pb.Device) Device {
-			return Device{Entity(d.GetEntity()), d.GetAddress(), d.GetUuid(), d.GetSerial(), int(d.GetSlot())}
+			return Device{
+				Entity: Entity(d.GetEntity()), Address: d.GetAddress(), UUID: d.GetUuid(), Serial: d.GetSerial(),
+				Slot: int(d.GetSlot()), Model: d.GetModel(), VBIOS: d.GetVbios(),
+			}
 		}),
 	}
 }
@@ -46,6 +49,7 @@ func encodeReport(r Report) *pb.Report {
 		DriverLoaded: int64(r.DriverLoaded), Memory: r.Memory, Learned: r.Learned,
 		GpusReset: int64(r.GPUsReset), Events: protocol.Map(r.Events, encodeEvent),
 		Observations: protocol.Map(r.Observations, encodeObservation), Unwatched: protocol.Strings[string](r.Unwatched),
+		Summary: valid(r.Summary),
 		Gaps: protocol.Map(r.Gaps, func(g Gap) *pb.Gap {
 			return &pb.Gap{
 				Codes: protocol.Strings[string](g.Codes), Reason: valid(g.Reason), Waiting: g.Waiting,
@@ -65,6 +69,7 @@ func encodeReport(r Report) *pb.Report {
 			return &pb.Device{
 				Entity: string(d.Entity), Address: d.Address,
 				Uuid: valid(d.UUID), Serial: valid(d.Serial), Slot: int64(d.Slot),
+				Model: valid(d.Model), Vbios: valid(d.VBIOS),
 			}
 		}),
 	}

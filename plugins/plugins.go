@@ -64,6 +64,14 @@ func (w withJobs) Observe(ctx context.Context, req check.Request) (check.Report,
 	return report, err
 }
 
+// FromLog returns what each check makes of a saved log, by its name.
+func FromLog(log board.SavedLog) map[string][]check.Observation {
+	return map[string][]check.Observation{
+		fabricmanager.Name: fabricmanager.FromLog(log), nvswitch.Name: nvswitch.FromLog(log),
+		transport.Name: transport.FromLog(log), driver.Name: driver.FromLog(log), memory.Name: memory.FromLog(log),
+	}
+}
+
 // LossReporter is the value for board.Settings, given which of the built-in checks run.
 func LossReporter(runs func(name string) bool) string {
 	switch {

@@ -35,6 +35,7 @@ type Config struct {
 
 	Recovery   Recovery
 	Transport  Transport
+	Probe      Probe
 	Hooks      Hooks
 	NVSentinel NVSentinel
 	Slurm      Slurm
@@ -44,6 +45,7 @@ type Config struct {
 
 	// origins holds the files that set each key.
 	origins map[string][]string
+	sources []Source
 	// builtIns counts the built-in checks, overridden or not.
 	builtIns   int
 	strategies []Strategy
@@ -96,6 +98,14 @@ type Transport struct {
 	Tries, BreakerThreshold   int
 	Delays                    []time.Duration
 	BreakerReset, StepTimeout time.Duration
+}
+
+// Probe is the [probe] table.
+type Probe struct {
+	// MinBandwidth is in GB/s. Zero derives it from the links.
+	MinBandwidth float64
+	// Every is how often an idle node is probed. Zero is never.
+	Every time.Duration
 }
 
 // Hooks is the [hooks] table.

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/setting"
@@ -14,18 +15,22 @@ const (
 	maxNodes   = 1_000_000
 	maxTries   = 100
 	maxRepeats = 32
+	maxGBps    = 100_000
 )
+
+// minInterval keeps the agent from doing nothing but poll.
+const minInterval = 10 * time.Millisecond
 
 // keys lists every key, bound to its field, in the order in which they are shown.
 func (c *Config) keys() []key {
 	p, r, t, h, n := &c.Platform, &c.Recovery, &c.Transport, &c.Hooks, &c.NVSentinel
 	keys := []key{
-		bind("interval", &c.Interval, setting.Positive),
+		bind("interval", &c.Interval, setting.AtLeast(minInterval)),
 		bind("boot_grace", &c.BootGrace, setting.Duration),
 		bind("stuck_threshold", &c.StuckThreshold, setting.Duration),
 		bind("settle", &c.Settle, setting.Duration),
 		bind("nvml_timeout", &c.NVMLTimeout, setting.Positive),
-		bind("min_confidence", &c.MinConfidence, setting.Fraction),
+		bind("min_confidence", &c.MinConfidence, setting.Number(1)),
 
 		bind("platform.fabric_manager", &p.FabricManager, setting.OneOf("auto", "required", "external", "none")),
 		bind("platform.gpus", &p.GPUs, setting.Int(0, maxDevices)),
@@ -69,6 +74,9 @@ func (c *Config) keys() []key {
 		bind("transport.breaker_threshold", &t.BreakerThreshold, setting.Int(1, maxTries)),
 		bind("transport.breaker_reset", &t.BreakerReset, setting.Positive),
 		bind("transport.step_timeout", &t.StepTimeout, setting.Positive),
+
+		bind("probe.min_bandwidth", &c.Probe.MinBandwidth, setting.Number(maxGBps)),
+		bind("probe.every", &c.Probe.Every, probeInterval),
 
 		bind("hooks.timeout", &h.Timeout, setting.Positive),
 		bindHooks("hooks.on_finding", &h.OnFinding),

@@ -1,13 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,8 +17,6 @@ import (
 )
 
 const (
-	// MaxFile is the size of the largest file that is read.
-	MaxFile = 1 << 20
 	// maxProblems is how many mistakes of one file are listed.
 	maxProblems = 20
 	// maxTables bounds the site's checks and the tuned conditions. Built-in checks do not count, so that a new one
@@ -29,67 +24,72 @@ const (
 	maxTables = 128
 )
 
-// Files returns the main file and the fragments in conf.d beside it, in the order in which they apply.
-// Only the default file may be absent.
-func Files(main string) ([]string, error) {
-	var files []string
-	if _, err := os.Stat(main); main != DefaultFile || !errors.Is(err, fs.ErrNotExist) {
-		files = append(files, main)
-	}
-	dir := filepath.Join(filepath.Dir(main), "conf.d")
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		name := filepath.Join(dir, entry.Name())
-		if strings.EqualFold(filepath.Ext(name), ".toml") && !strings.HasPrefix(entry.Name(), ".") {
-			files = append(files, name)
-		}
-	}
-	return files, nil
+// Source is a file that a configuration was read from.
+type Source struct {
+	Name    string `json:"name"`
+	Content string `json:"content"`
 }
+
+// Sources returns the files that have been applied, in order.
+func (c *Config) Sources() []Source { return c.sources }
 
 // Read applies files in order, and lists every mistake in them.
 func (c *Config) Read(files ...string) error {
-	parsed, problems := make([]map[string]Value, len(files)), make([]error, len(files))
-	for i, name := range files {
+	var sources []Source
+	var problems []error
+	for _, name := range files {
 		content, err := readFile(name)
-		if err == nil {
-			parsed[i], err = parse(name, content)
+		sources, problems = append(sources, Source{name, content}), append(problems, err)
+	}
+	return errors.Join(append(problems, c.ApplyAll(sources...))...)
+}
+
+// Apply applies the content of one file.
+func (c *Config) Apply(file, content string) error { return c.ApplyAll(Source{file, content}) }
+
+// ApplyAll is Read for files whose content is at hand.
+func (c *Config) ApplyAll(sources ...Source) error {
+	c.sources = append(c.sources, sources...)
+	parsed, problems := make([]map[string]Value, len(sources)), make([]error, len(sources))
+	for i, s := range sources {
+		parsed[i], problems[i] = parse(s.Name, s.Content)
+		if problems[i] != nil {
+			parsed[i] = salvagePaths(s.Content)
 		}
-		problems[i] = err
 		// A command in any file overrides the built-in check in every file, so find the overrides first.
 		c.overrideBuiltIns(parsed[i])
 	}
-	for i, name := range files {
-		problems[i] = errors.Join(problems[i], c.apply(name, parsed[i]))
+	for i, s := range sources {
+		problems[i] = errors.Join(problems[i], c.apply(s.Name, parsed[i]))
 	}
 	return errors.Join(problems...)
 }
 
-func readFile(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
+// salvagePaths reads only [paths] from a file that is no TOML, since the state and the agent must still be found.
+func salvagePaths(content string) map[string]Value {
+	paths, header := map[string]Value{}, ""
+	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
+			header = line + "\n"
+		}
+		if !strings.Contains(strings.ToLower(header+line), "paths") {
+			continue
+		}
+		top, _ := parse("", header+line)
+		for name, v := range top {
+			if table, isTable := v.(map[string]Value); isTable && strings.EqualFold(name, "paths") {
+				maps.Copy(paths, table)
+			}
+		}
 	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, MaxFile+1))
-	if len(content) > MaxFile {
-		return "", fmt.Errorf("%s: the file is larger than 1 MiB; "+
-			"split it across conf.d, or move it away if it is no configuration", name)
-	}
-	return string(content), err
-}
-
-// Apply applies the content of one file.
-func (c *Config) Apply(file, content string) error {
-	top, err := parse(file, content)
-	c.overrideBuiltIns(top)
-	return errors.Join(err, c.apply(file, top))
+	return map[string]Value{"paths": paths}
 }
 
 func parse(file, content string) (top map[string]Value, err error) {
+	if err := checkNesting(content); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
 	if _, err := toml.Decode(content, &top); err != nil {
 		hint := ""
 		if strings.Contains(err.Error(), "expected") {
@@ -218,5 +218,6 @@ func unknownKey(prefix, name string, keys []key) error {
 		table := strings.TrimSuffix(keys[i].Name, "."+leaf)
 		return fmt.Errorf("there is no such key outside a table; move it below [%s]", table)
 	}
-	return fmt.Errorf("there is no such key; did you mean %s?", prefix+text.Nearest(leaf, siblings))
+	hint := cmp.Or(text.Suggest(prefix, leaf, siblings), "; `fabricwarden config show` lists the keys")
+	return errors.New("there is no such key" + hint)
 }

@@ -48,7 +48,7 @@ func (c *Config) siteKeys() []key {
 		prefix := "scripts." + s.Name + "."
 		keys = append(keys,
 			bind(prefix+"command", (*Argv)(&s.Command), argv),
-			bind(prefix+"interval", &s.Interval, scriptInterval),
+			bind(prefix+"interval", &s.Interval, setting.AtLeast(minScriptInterval)),
 			bind(prefix+"timeout", &s.Timeout, setting.Positive),
 			bind(prefix+"exit_codes", &s.ExitCodes, setting.OneOf(site.Nagios, site.Simple)))
 		keys = append(keys, commonKeys(prefix, &s.Common)...)
@@ -71,14 +71,6 @@ func commonKeys(prefix string, c *site.Common) []key {
 		bind(prefix+"next_step", &c.NextStep, shortText),
 		bind(prefix+"enabled", &c.Enabled, setting.Bool),
 	}
-}
-
-func scriptInterval(v Value) (time.Duration, error) {
-	d, err := setting.Duration(v)
-	if err == nil && d < minScriptInterval {
-		err = fmt.Errorf(`%s is too short; write at least "1s"`, setting.Show(v))
-	}
-	return d, err
 }
 
 func shortText(v Value) (string, error) {

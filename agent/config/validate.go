@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -31,9 +32,9 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 		} else if len(table.Command) == 0 && c.origins["checks."+table.Name+".command"] != nil {
 			refuse("checks."+table.Name+".command", "it is empty; name a program, or remove the key")
 		} else if len(table.Command) == 0 {
-			refuse("checks."+table.Name, fmt.Sprintf("there is no such check; did you mean checks.%s? "+
-				"A plugin of your own needs a command, and a script goes under [scripts]",
-				text.Nearest(table.Name, names)))
+			hint := cmp.Or(text.Suggest("checks.", table.Name, names), ".")
+			refuse("checks."+table.Name, "there is no such check"+hint+
+				" A plugin of your own needs a command, and a script goes under [scripts]")
 		}
 	}
 	if last := slices.IndexFunc(c.Checks, func(table *Check) bool { return table.Enabled }); last < 0 {
@@ -51,8 +52,7 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 		switch declared := known[code]; {
 		case !complete, slices.ContainsFunc(declared, tuning.suits):
 		case len(declared) == 0:
-			nearest := text.Nearest(code, slices.Sorted(maps.Keys(known)))
-			refuse(name, fmt.Sprintf("there is no such code; did you mean %s?", nearest))
+			refuse(name, "there is no such code"+text.SuggestCode(code, slices.Sorted(maps.Keys(known))))
 		case tuning.Hold >= 0 && declared[0].Rule.Kind != check.KindHold:
 			refuse(name+".hold", fmt.Sprintf("the code has a %s rule, which holds nothing; remove the key",
 				declared[0].Rule.Kind))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/setting"
 )
@@ -22,6 +23,14 @@ func textfilePath(v Value) (string, error) {
 		err = fmt.Errorf("node_exporter would not read %s; name a file that ends in .prom", setting.Show(s))
 	}
 	return s, err
+}
+
+// probeInterval allows zero, which turns the probe off.
+func probeInterval(v Value) (time.Duration, error) {
+	if d, err := setting.Duration(v); err != nil || d == 0 {
+		return 0, err
+	}
+	return setting.AtLeast(time.Second)(v)
 }
 
 func argv(v Value) (Argv, error) {

@@ -22,15 +22,17 @@ type Command string
 
 // The commands. The first four are open to all.
 const (
-	Status   Command = "status"
-	History  Command = "history"
-	Events   Command = "events"
-	Settings Command = "settings"
-	Reload   Command = "reload"
-	Pause    Command = "pause"
-	Resume   Command = "resume"
-	Clear    Command = "clear"
-	Repair   Command = "repair"
+	Status     Command = "status"
+	History    Command = "history"
+	Events     Command = "events"
+	Settings   Command = "settings"
+	Reload     Command = "reload"
+	Pause      Command = "pause"
+	Resume     Command = "resume"
+	Clear      Command = "clear"
+	Repair     Command = "repair"
+	Silence    Command = "silence"
+	EndSilence Command = "end-silence"
 )
 
 // Request is a command and its arguments.
@@ -41,11 +43,12 @@ type Request struct {
 	// Own ties a pause to the calling process, or ends only that pause.
 	Own    bool             `json:"own,omitempty"`
 	Code   check.Code       `json:"code,omitempty"`
+	Entity string           `json:"entity,omitempty"`
 	Counts bool             `json:"counts,omitempty"`
 	Repair recovery.Request `json:"repair,omitzero"`
 }
 
-// Reply is the progress of a repair, or else the final answer.
+// Reply is the progress of a repair or a pause, or else the final answer.
 type Reply struct {
 	Step     string              `json:"step,omitempty"`
 	Error    string              `json:"error,omitempty"`
@@ -53,6 +56,7 @@ type Reply struct {
 	History  []status.Transition `json:"history,omitempty"`
 	Events   []status.Logged     `json:"events,omitempty"`
 	Settings []config.Setting    `json:"settings,omitempty"`
+	Silences []status.Silence    `json:"silences,omitempty"`
 	Outcome  recovery.Outcome    `json:"outcome,omitzero"`
 }
 

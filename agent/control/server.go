@@ -135,18 +135,23 @@ func (s *server) handle(ctx context.Context, req Request, peer *unix.Ucred, send
 	if req.Own {
 		pid = int(peer.Pid)
 	}
+	show := func(step string) { send(Reply{Step: step}) }
 	switch req.Command {
 	case Status, History, Events, Settings:
 	case Reload:
 		err = s.agent.ReloadConfig(ctx)
 	case Pause:
-		err = s.agent.Pause(ctx, req.Reason, req.For, pid)
+		err = s.agent.PauseShowing(ctx, req.Reason, req.For, pid, show)
 	case Resume:
 		err = s.agent.Resume(pid)
 	case Clear:
 		err = s.agent.Clear(ctx, req.Code, req.Counts)
 	case Repair:
-		reply.Outcome, err = s.agent.Repair(ctx, req.Repair, func(step string) { send(Reply{Step: step}) })
+		reply.Outcome, err = s.agent.Repair(ctx, req.Repair, show)
+	case Silence:
+		reply.Silences, err = s.agent.Silence(ctx, req.Code, req.Entity, req.Reason, req.For)
+	case EndSilence:
+		err = s.agent.EndSilence(ctx, req.Code, req.Entity)
 	default:
 		err = fmt.Errorf("this agent does not know the command %.40q", req.Command)
 	}

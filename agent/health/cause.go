@@ -35,18 +35,20 @@ type standing struct {
 }
 
 func (t *conditionState) standing() standing {
-	return standing{t.active(), t.confirmed(), t.fatal(), t.Kind}
+	return standing{t.counts(), t.confirmed(), t.fatal(), t.Kind}
 }
 
 func (t *conditionState) suppresses() bool { return t.confirmed() && t.fatal() }
 
 // resolveCauses works out the causality of all conditions, unless none has changed since the last time.
 func (e *Engine) resolveCauses() {
+	changed := false
 	for _, t := range e.conditions {
-		if t.resolvedAs != t.standing() || !slices.Equal(t.resolvedCauses, t.CausedBy) {
-			e.resolve(e.sorted())
-			return
-		}
+		e.markSilenced(t)
+		changed = changed || t.resolvedAs != t.standing() || !slices.Equal(t.resolvedCauses, t.CausedBy)
+	}
+	if changed {
+		e.resolve(e.sorted())
 	}
 }
 
@@ -54,7 +56,7 @@ func (e *Engine) resolve(sorted []*conditionState) {
 	for _, t := range sorted {
 		t.causality = causality{resolvedAs: t.standing(), resolvedCauses: t.CausedBy}
 	}
-	active := slices.DeleteFunc(sorted, func(t *conditionState) bool { return !t.active() })
+	active := slices.DeleteFunc(sorted, func(t *conditionState) bool { return !t.counts() })
 	index := newCauseIndex(active)
 	for _, t := range active {
 		t.direct = e.directCauses(index, t)

@@ -19,6 +19,8 @@ type Record struct {
 	Members []check.Entity `json:"members,omitempty"`
 	// Reported says that the outputs were last told that the finding is raised.
 	Reported bool `json:"reported"`
+	// Silent says that they were last told that it stands under a silence.
+	Silent bool `json:"silent,omitempty"`
 
 	Held bool `json:"held,omitempty"`
 
@@ -37,6 +39,7 @@ type conditionState struct {
 	// seen says that the latest poll saw the condition under a hold.
 	seen      bool
 	skipGrace bool
+	silenced  bool
 	timer     holdTimer
 	// regraded says that the severity has changed since the finding was raised.
 	regraded bool
@@ -48,6 +51,7 @@ type conditionState struct {
 func (t *conditionState) repeated() bool  { return t.Count > 0 && len(t.Events) >= t.Count }
 func (t *conditionState) confirmed() bool { return t.Held || t.LatchedAt > 0 || t.repeated() }
 func (t *conditionState) active() bool    { return t.seen || t.confirmed() }
+func (t *conditionState) counts() bool    { return t.active() && !t.silenced }
 func (t *conditionState) fatal() bool     { return t.Severity == check.Fatal }
 
 func (t *conditionState) end(why string) {

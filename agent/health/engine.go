@@ -77,6 +77,7 @@ type Engine struct {
 	checks     []*checkState
 	conditions map[status.Key]*conditionState
 	paused     bool
+	silences   []status.Silence
 	// disturbed tells the conditions that a repair has frozen, and is nil if none is under way.
 	disturbed func(status.Key) bool
 	notices   []status.Transition
@@ -96,7 +97,7 @@ func New(saved State) *Engine {
 func (e *Engine) State() State {
 	saved := e.state
 	for _, t := range e.sorted() {
-		if t.Reported || t.confirmed() || len(t.Events) > 0 {
+		if t.Reported || t.Silent || t.confirmed() || len(t.Events) > 0 {
 			saved.Records = append(saved.Records, t.Record)
 		}
 	}

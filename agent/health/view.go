@@ -20,7 +20,9 @@ type View struct {
 	Checks   []status.Check
 	Findings []status.Finding
 	Pending  []status.Finding
-	// Seen is every condition that the latest polls saw or that is latched, whether reported or not.
+	// Silenced are the confirmed conditions that do not count.
+	Silenced []status.Finding
+	// Seen is every other condition that the latest polls saw or that is latched, whether reported or not.
 	Seen []status.Finding
 	// FreshAsOf is, for each check, when the oldest fact in its latest finished poll was read.
 	FreshAsOf map[string]check.Uptime
@@ -43,7 +45,7 @@ func (e *Engine) Advance(now check.Uptime) []status.Transition {
 	// A cause must be resolved as gone before it is forgotten, or its symptoms would still point to it.
 	e.resolveCauses()
 	maps.DeleteFunc(e.conditions, func(_ status.Key, t *conditionState) bool {
-		return !t.Reported && !t.active() && len(t.Events) == 0
+		return !t.Reported && !t.Silent && !t.active() && len(t.Events) == 0
 	})
 	return changes
 }
@@ -55,8 +57,11 @@ func (e *Engine) report() []status.Transition {
 	allAnswered := !slices.ContainsFunc(e.checks, func(c *checkState) bool { return !c.answered })
 	var raised, cleared []status.Transition
 	for _, t := range e.sorted() {
+		t.Silent = t.Silent && t.silenced
 		switch stands := t.confirmed() && t.root == nil; {
 		case e.frozen(t.Key):
+		case t.silenced:
+			cleared = append(cleared, e.reportSilenced(t)...)
 		case stands && t.Reported && !t.regraded:
 			e.countOccurrence(t)
 		case stands && allAnswered && !e.causeMayFollow(t):
@@ -134,12 +139,15 @@ func (e *Engine) View() View {
 	}
 	v.Starting = v.Verdict == status.Unknown && !unavailable
 	for _, t := range e.sorted() {
-		if t.Reported {
+		switch {
+		case t.Reported:
 			v.Findings = append(v.Findings, t.withSymptoms())
-		} else if t.active() && t.root == nil {
+		case t.silenced && t.confirmed():
+			v.Silenced = append(v.Silenced, t.Finding)
+		case t.counts() && t.root == nil:
 			v.Pending = append(v.Pending, t.Finding)
 		}
-		if t.seen || t.LatchedAt > 0 || t.repeated() {
+		if !t.silenced && (t.seen || t.LatchedAt > 0 || t.repeated()) {
 			v.Seen = append(v.Seen, t.Finding)
 		}
 	}
@@ -154,7 +162,7 @@ func (e *Engine) shareOfVerdict(c status.Check) status.Verdict {
 	}
 	faulty := map[check.Entity]bool{}
 	for _, t := range e.conditions {
-		faulty[t.Entity] = faulty[t.Entity] || (t.active() && t.fatal())
+		faulty[t.Entity] = faulty[t.Entity] || (t.counts() && t.fatal())
 	}
 	if slices.ContainsFunc(c.Unread, func(device check.Entity) bool { return !faulty[device] }) {
 		return status.Unknown
@@ -192,7 +200,7 @@ func (t *conditionState) verdict() status.Verdict {
 	switch {
 	case t.Reported && t.fatal():
 		return status.Unhealthy
-	case t.active() && t.fatal():
+	case t.counts() && t.fatal():
 		return status.Pending
 	case t.Reported:
 		return status.Warning

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 	case (own < 0 && follows) || (rebootComes && (own >= 0 || f.OnRequest != "")):
 		own = 0
 	case own < 0:
-		return f.NextStep
+		return m.adviceByHand(f, in)
 	}
 	c := m.rung(ladders[own], in.Now)
 	switch r, refused := m.refusals[c.budget()]; {
@@ -55,6 +56,23 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 		return fmt.Sprintf("The agent runs %s on %s after `fabricwarden resume`.", c.Strategy, c.Target)
 	}
 	return fmt.Sprintf("Wait: the agent is about to run %s on %s.", c.Strategy, c.Target)
+}
+
+// adviceByHand does not send a person to a `repair` that can only be refused.
+func (m *Machine) adviceByHand(f status.Finding, in Input) string {
+	if f.Check == OwnCheck || f.Severity != check.Fatal || !strings.Contains(f.NextStep, "`fabricwarden repair`") {
+		return f.NextStep
+	}
+	asked := f
+	asked.Remedy = cmp.Or(f.OnRequest, f.Remedy)
+	switch why := needsReboot(in); {
+	case why != "":
+		return "Drain the node and reboot it: " + why + ", and no reset is made until then."
+	case m.claims(asked, in, cures) == nil && !slices.ContainsFunc(in.Checks, status.Check.Unavailable):
+		return "The agent has no repair for this on such a node. Mend what the evidence names, " +
+			"then drain the node and reboot it. If it stays, send `fabricwarden report` to the vendor."
+	}
+	return f.NextStep
 }
 
 func (m *Machine) adviceOnceFailed(f status.Finding, hangs bool, in Input) string {

@@ -96,7 +96,7 @@ func (c Candidate) needsReboot(in Input) string {
 
 // needsReboot names a fatal condition that only a reboot cures, or returns "".
 func needsReboot(in Input) string {
-	for _, f := range in.Seen {
+	for _, f := range slices.Concat(in.Seen, in.Silenced) { // a silence does not make a reset safe
 		// The remedy of one that keeps coming back is a person, but a reset cures it no better than before.
 		if f.Severity == check.Fatal && (f.Remedy == check.Reboot || f.NeedsReboot) {
 			return fmt.Sprintf("%s on %s needs a reboot", f.Code, f.Entity)

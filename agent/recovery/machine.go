@@ -262,7 +262,11 @@ func (m *Machine) followFindings(in Input) (Action, bool) {
 	case m.state.Phase == status.Degraded && well && !in.Paused && m.state.Incident != nil:
 		m.move(status.PhaseHealthy, "no finding is left, and nothing is owed")
 	case m.state.Phase == status.Degraded && well && !in.Paused:
-		m.move(status.PhaseHealthy, "it cleared by itself")
+		why := "it cleared by itself"
+		if len(in.Silenced) > 0 {
+			why = "only silenced findings are left"
+		}
+		m.move(status.PhaseHealthy, why)
 	}
 	return Action{}, false
 }

@@ -128,7 +128,7 @@ func (m *Machine) nothingToRun(in Input) Outcome {
 			return refused(fmt.Sprintf("%s needs %[2]s, which [recovery] allow does not name; "+
 				"`fabricwarden repair --strategy %[2]s` runs it once", f.Code, others[0].Strategy))
 		}
-		return refused(fmt.Sprintf("no strategy cures %s. %s", f.Code, f.NextStep))
+		return refused(fmt.Sprintf("no strategy cures %s. %s", f.Code, m.adviceByHand(f, in)))
 	case m.state.Phase == status.Failed && r.Strategy == "":
 		return Outcome{Message: "nothing to repair, but an earlier repair failed; " +
 			"run `fabricwarden clear` to return the node, or `fabricwarden repair --strategy fabric-reset`"}

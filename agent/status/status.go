@@ -52,6 +52,7 @@ var Phases = []Phase{PhaseHealthy, Degraded, Recovering, Failed}
 type Status struct {
 	Verdict  Verdict   `json:"verdict"`
 	Observed time.Time `json:"observed"`
+	Host     string    `json:"host"`
 	// Seq is that of the latest transition.
 	Seq      uint64   `json:"seq"`
 	Paused   bool     `json:"paused"`
@@ -62,6 +63,11 @@ type Status struct {
 	// Findings holds confirmed causes, fatal ones first; Pending what is seen but not yet confirmed.
 	Findings []Finding `json:"findings"`
 	Pending  []Finding `json:"pending"`
+	// Silenced is what an operator has set aside for a time, Ignored what the configuration has, and NotCovered
+	// what no check looks at.
+	Silenced   []Silenced `json:"silenced"`
+	Ignored    []string   `json:"ignored,omitempty"`
+	NotCovered []string   `json:"not_covered,omitempty"`
 	// Problems are the agent's own, such as a file that it cannot write.
 	Problems []string          `json:"problems,omitempty"`
 	Node     map[string]string `json:"node,omitempty"`
@@ -109,6 +115,8 @@ type Guard string
 type Check struct {
 	Name    string  `json:"name"`
 	Verdict Verdict `json:"verdict"`
+	// Summary says what the check saw.
+	Summary string `json:"summary"`
 	// Reason is why the check is unknown.
 	Reason string `json:"reason,omitempty"`
 	// Unread lists the devices for which it is unknown, if it could read the rest.
@@ -169,6 +177,9 @@ func (s Status) Headline() string {
 	}
 	if s.Paused {
 		line += " [paused]"
+	}
+	if n := len(s.SilencedFindings()); n > 0 {
+		line += fmt.Sprintf(" [%d silenced]", n)
 	}
 	if len(s.Problems) > 0 {
 		line += " [" + s.Problems[0] + "]"

@@ -46,13 +46,17 @@ type Transition struct {
 	Time    time.Time `json:"time"`
 	Event   Event     `json:"event"`
 	Message string    `json:"message"`
-	// Finding is set for finding_raised and finding_cleared; From and To for verdict and state.
+	// Finding is set for finding_raised, finding_cleared, and an action that logs a silenced finding.
+	// From and To are set for verdict and state.
 	Finding *Finding `json:"finding,omitempty"`
 	From    string   `json:"from,omitempty"`
 	To      string   `json:"to,omitempty"`
 	// Repair is set for an action that concerns a repair.
 	Repair *Repair `json:"repair,omitempty"`
 }
+
+// ChangesFindings reports whether a finding began or ceased to count.
+func (t Transition) ChangesFindings() bool { return t.Finding != nil && t.Event != Action }
 
 // Repair describes an attempt, or its refusal.
 type Repair struct {

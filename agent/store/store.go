@@ -50,7 +50,10 @@ type State struct {
 	Recovery recovery.State `json:"recovery"`
 	Pauses   []Pause        `json:"pauses,omitempty"`
 	// Paused is set once a pause has begun, which is after any repair.
-	Paused bool `json:"paused,omitempty"`
+	Paused   bool      `json:"paused,omitempty"`
+	Silences []Silence `json:"silences,omitempty"`
+	// ProbedAt is when [probe] every last ran the probe in this boot.
+	ProbedAt check.Uptime `json:"probed_at,omitempty"`
 
 	// Curing are the checks that declare a condition which a reset cures, and Vetoing those that have vetoed one or
 	// named its units. They are saved because a check that does not start cannot say.
@@ -71,6 +74,13 @@ type Pause struct {
 	PID int `json:"pid,omitempty"`
 }
 
+// Silence is a silence with its length, and its end in this boot.
+type Silence struct {
+	status.Silence
+	For      time.Duration `json:"for"`
+	Deadline check.Uptime  `json:"deadline"`
+}
+
 // Fresh is the state of an agent that has never run.
 func Fresh() State { return State{Version: Version, Installation: rand.Text()} }
 
@@ -85,6 +95,12 @@ type File struct {
 
 // In names the state file of a folder.
 func In(dir string) *File { return &File{path: filepath.Join(dir, "state.json")} }
+
+// Exists reports whether an agent has ever saved its state there.
+func (f *File) Exists() bool {
+	_, err := os.Stat(f.path)
+	return err == nil
+}
 
 var (
 	errDamaged = errors.New("it is damaged")
@@ -183,18 +199,23 @@ func (f *File) write(state State) error {
 	if err != nil {
 		return err
 	}
-	dir, temp := filepath.Dir(f.path), f.path+".new"
+	return Replace(f.path, content, 0o644)
+}
+
+// Replace writes a file so that a crash or a power cut leaves either the old content or the new.
+func Replace(name string, content []byte, mode fs.FileMode) error {
+	dir, temp := filepath.Dir(name), name+".new"
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	defer os.Remove(temp)
-	if err := os.WriteFile(temp, content, 0o644); err != nil {
+	if err := os.WriteFile(temp, content, mode); err != nil {
 		return err
 	}
 	if err := syncPath(temp); err != nil {
 		return err
 	}
-	if err := os.Rename(temp, f.path); err != nil {
+	if err := os.Rename(temp, name); err != nil {
 		return err
 	}
 	return syncPath(dir)

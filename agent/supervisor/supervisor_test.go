@@ -64,7 +64,9 @@ func everything() check.Report {
 		Metrics: []check.Metric{{Name: "n", Help: "h", Labels: map[string]string{"k": "v"}, Value: 5}},
 		Vetoes:  []check.Veto{{Remedy: check.FabricReset, Reason: "r"}},
 		Units:   []check.ResetUnit{{Name: "a.service", Role: check.RoleClient}},
-		Devices: []check.Device{{Entity: "gpu1", Address: "0000:1b:00.0", UUID: "u", Serial: "s", Slot: 6}},
+		Devices: []check.Device{
+			{Entity: "gpu1", Address: "0000:1b:00.0", UUID: "u", Serial: "s", Slot: 6, Model: "m", VBIOS: "v"},
+		},
 	}
 }
 

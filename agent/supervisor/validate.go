@@ -132,12 +132,15 @@ func cleanReport(r check.Report, conditions []check.Condition) (check.Report, er
 		c.require(isWord(d.Entity, entityForm) && isWord(d.Address, entityForm), "a bad device", string(d.Entity))
 		c.text(&d.UUID)
 		c.text(&d.Serial)
+		c.text(&d.Model)
+		c.text(&d.VBIOS)
 	}
 	for name, value := range r.Info {
 		plain := isWord(name, nameForm) && (value == "" || isWord(value, entityForm))
 		c.require(plain, "info that is not one word", name+"="+value)
 	}
 	c.entities(r.Unwatched)
+	c.text(&r.Summary)
 	c.metrics(r.Metrics)
 	if c.err != nil {
 		return check.Report{}, c.err

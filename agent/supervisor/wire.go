@@ -19,6 +19,7 @@ func encodeRequest(r check.Request) *pb.Request {
 		Devices: protocol.Map(r.Devices, func(d check.Device) *pb.Device {
 			return &pb.Device{
 				Entity: string(d.Entity), Address: d.Address, Uuid: d.UUID, Serial: d.Serial, Slot: int64(d.Slot),
+				Model: d.Model, Vbios: d.VBIOS,
 			}
 		}),
 	}
@@ -49,6 +50,7 @@ func decodeReport(r *pb.Report) check.Report {
 		GPUsReset: check.Uptime(r.GetGpusReset()), Events: protocol.Map(r.GetEvents(), decodeEvent),
 		Observations: protocol.Map(r.GetObservations(), decodeObservation),
 		Unwatched:    protocol.Strings[check.Entity](r.GetUnwatched()),
+		Summary:      r.GetSummary(),
 		Gaps: protocol.Map(r.GetGaps(), func(g *pb.Gap) check.Gap {
 			return check.Gap{
 				Codes: protocol.Strings[check.Code](g.GetCodes()), Reason: g.GetReason(), Waiting: g.GetWaiting(),
@@ -70,6 +72,7 @@ func decodeReport(r *pb.Report) check.Report {
 			return check.Device{
 				Entity: check.Entity(d.GetEntity()), Address: d.GetAddress(),
 				UUID: d.GetUuid(), Serial: d.GetSerial(), Slot: int(d.GetSlot()),
+				Model: d.GetModel(), VBIOS: d.GetVbios(),
 			}
 		}),
 	}

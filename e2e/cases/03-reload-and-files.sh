@@ -1,9 +1,13 @@
-# A bad reload keeps the old settings; a damaged state and an unwritable textfile are named.
+# A bad reload or restart keeps the old settings; a damaged state and an unwritable textfile are named.
 healthy_node
 echo 'intervall = "1s"' >/etc/fabricwarden/conf.d/60-typo.toml
 not systemctl reload fabricwarden
 prints 'did you mean interval?' fabricwarden status
 prints 'interval = "3s"' fabricwarden config show
+eventually prints 'fabricwarden_config_last_reload_successful 0' metrics
+systemctl restart fabricwarden
+eventually node_is healthy
+prints 'runs on the last one that loaded, with repairs off' fabricwarden status
 eventually prints 'fabricwarden_config_last_reload_successful 0' metrics
 rm /etc/fabricwarden/conf.d/60-typo.toml
 systemctl kill --kill-whom=main -s HUP fabricwarden

@@ -9,6 +9,7 @@ prints 'reboot cannot be allowed: set [recovery] permit' fabricwarden config che
 configure 'recovery.allow = ["gpu-reset", "fabric-reset", "reboot"]' 'recovery.permit = ["/usr/local/bin/permit"]' \
 	'recovery.max_attempts = 1' 'recovery.verify_timeout = "15s"' \
 	"platform.ignore_gpus = $(json '[.devices[] | select(.entity | test("^gpu[2-7]$")) | .pci] | tojson')"
+kernel_says 'NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception'
 board set gpu1.needs-reboot 1
 board set gpu1.recovery 1
 PATIENCE=240 eventually field_is '.recovery | "\(.rung) \(.guard)"' 'reboot permit'
@@ -19,6 +20,7 @@ await-reboot
 PATIENCE=240 eventually node_is healthy
 state_is healthy
 prints 'reboot on node succeeded' fabricwarden history
+prints 'kernel: NVRM: Xid' tar -xzOf "$(fabricwarden report -o "$(mktemp -u)")" fabricwarden-report/kernel-previous-boot.log
 prints 'proved with real copies between the GPUs' fabricwarden history
 eventually prints 'fabricwarden_recovery_attempts_total{outcome="succeeded",strategy="reboot"} 1' cat $TEXTFILE
 

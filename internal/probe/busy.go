@@ -2,38 +2,37 @@ package probe
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
+	"time"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
-	"github.com/fabricwarden/fabricwarden/internal/text"
 )
+
+// jobPoll is how often a session that gives way looks for a job. CUDA takes longer than that to start.
+const jobPoll = 100 * time.Millisecond
 
 // refuseBusy returns nil only if it can show that none of the GPUs is in use. It goes by open device files, and
 // also asks NVML if it may not read those of every process, as in many a container.
-func (p Probe) refuseBusy(ctx context.Context, lock *gpu.Lock, gpus []GPU, board Board) error {
-	holders, procErr := p.Node.Procs.Holders()
-	for _, h := range holders {
-		if slices.ContainsFunc(gpus, func(g GPU) bool { return g.HeldBy(h) }) && !p.harmless(h) {
-			return errors.New(p.Node.GPUs.Latest().InUse(h, board.Devices))
-		}
-	}
-	if procErr == nil {
-		return nil
+func (s *Session) refuseBusy(ctx context.Context) error {
+	holders, procErr := s.probe.Node.Procs.Holders()
+	if err := s.refuseHolders(holders); err != nil || procErr == nil {
+		return err
 	}
 	cannotTell := func(nvmlErr error) error {
 		return fmt.Errorf("cannot tell whether the GPUs are in use: %w; %w", procErr, nvmlErr)
 	}
-	lists, err := p.listProcesses(ctx, lock, board.Library)
+	lists, err := runReader[gpu.ProcessLists](ctx, s, "--processes")
 	if err != nil {
 		return cannotTell(err)
 	}
-	for _, g := range gpus {
+	if lists.Init != gpu.OK {
+		return cannotTell(fmt.Errorf("NVML did not start: %s", lists.Init))
+	}
+	for _, g := range s.Tested {
 		switch list, listed := lists.GPUs[g.Address]; {
 		case len(list.PIDs) > 0:
 			// No process counts as harmless here: the daemons have no context, and the pid may be the host's.
@@ -47,41 +46,51 @@ func (p Probe) refuseBusy(ctx context.Context, lock *gpu.Lock, gpus []GPU, board
 	return nil
 }
 
+func (s *Session) refuseHolders(holders []proc.Holder) error {
+	for _, h := range holders {
+		held := slices.ContainsFunc(s.Tested, func(g GPU) bool { return g.HeldBy(h) })
+		if held && !s.workers.isOurs(h.PID) && !s.probe.harmless(h) {
+			return errors.New(s.probe.Node.GPUs.Latest().InUse(h, s.Board.Devices))
+		}
+	}
+	return nil
+}
+
 func (p Probe) harmless(h proc.Holder) bool {
 	return gpu.IsDaemon(p.Node.Procs.Identify(h.PID)) || slices.Contains(p.Monitors, h.Unit)
 }
 
-// listProcesses runs the reader under the probe's lock. It does not wait for a reader that passes its deadline:
-// that one keeps the lock, which is how the agent sees the hang.
-func (p Probe) listProcesses(ctx context.Context, lock *gpu.Lock, library string) (gpu.ProcessLists, error) {
-	late := fmt.Errorf("NVML did not list the processes within %s", p.NVMLTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, p.NVMLTimeout, late)
-	defer cancel()
-	var stdout, stderr command.Capped
-	timeout := "--timeout=" + p.NVMLTimeout.String()
-	cmd := command.Self(ctx, gpu.ReaderCommand, "--processes", "--library="+library, timeout)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, gpu.ReaderKillTimeout
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if err := lock.Start(cmd); err != nil {
-		return gpu.ProcessLists{}, fmt.Errorf("cannot start the NVML reader: %w", err)
-	}
-	lock.Renew(cmd.Process.Pid, p.NVMLTimeout)
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
-	var lists gpu.ProcessLists
-	select {
-	case <-ctx.Done():
-		return lists, context.Cause(ctx)
-	case err := <-exited:
-		if err != nil {
-			return lists, fmt.Errorf("the NVML reader failed: %w %s", err, text.Line(string(stderr.Bytes())))
+// RefuseAnyJob also counts a job on a GPU that would not be tested, such as one in MIG mode.
+func (p Probe) RefuseAnyJob() error {
+	holders, _ := p.Node.Procs.Holders() // refuseBusy deals with a list that is not whole
+	for _, h := range holders {
+		if len(gpu.DeviceFiles(h)) > 0 && !p.harmless(h) {
+			return errors.New(p.Node.GPUs.Latest().InUse(h, p.Known))
 		}
 	}
-	if err := json.Unmarshal(stdout.Bytes(), &lists); err != nil {
-		return lists, fmt.Errorf("the NVML reader's output is not valid: %w", err)
-	}
-	if lists.Init != gpu.OK {
-		return lists, fmt.Errorf("NVML did not start: %s", lists.Init)
-	}
-	return lists, nil
+	return nil
+}
+
+// GiveWay returns a context that ends when another process opens one of the GPUs, or a pause or a reset wants them.
+func (s *Session) GiveWay(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	node := s.probe.Node
+	go func() {
+		for clock.Sleep(ctx, clock.System{}, jobPoll) {
+			holders, _ := node.Procs.Holders()
+			if h, reserved := node.GPUs.Reserved(); reserved {
+				cancel(fmt.Errorf("it gave way to %s", h))
+			} else if err := s.refuseHolders(s.withoutSMI(holders)); err != nil {
+				cancel(fmt.Errorf("it gave way: %w", err))
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// withoutSMI lets an operator watch a long test.
+func (s *Session) withoutSMI(holders []proc.Holder) []proc.Holder {
+	return slices.DeleteFunc(holders, func(h proc.Holder) bool {
+		return h.Named("nvidia-smi") && s.probe.Node.Procs.Identify(h.PID).Runs("nvidia-smi")
+	})
 }

@@ -50,7 +50,7 @@ func (p Probe) ProveGPU(ctx context.Context, target check.Device, faulty []check
 	case !slices.ContainsFunc(gpus, isTarget):
 		return NoCopies(string(target.Entity) + " is ignored or in MIG mode")
 	}
-	holders, _ := p.Node.Procs.Holders() // lockIdle refuses if the list is not whole
+	holders, _ := p.Node.Procs.Holders() // open refuses if the list is not whole
 	gpus = slices.DeleteFunc(gpus, func(g GPU) bool {
 		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool { return g.HeldBy(h) && !p.harmless(h) })
 		return !isTarget(g) && (inUse || slices.Contains(faulty, g.Name))
@@ -64,29 +64,34 @@ func (p Probe) ProveGPU(ctx context.Context, target check.Device, faulty []check
 }
 
 func (p Probe) prove(ctx context.Context, gpus []GPU, board Board, record chain.Record) error {
-	lock, err := p.lockIdle(ctx, gpus, board)
+	s, err := p.open(ctx, gpus, board)
 	if err != nil {
 		return Postponed{err}
 	}
-	defer lock.Close()
+	defer s.Close()
+	s.record = record
 	if err := gpu.Save(p.Dir, chain.RecordFile, record); err != nil {
 		return Postponed{err}
 	}
 	// A site that prefers host memory has still repaired its NVLinks.
-	if p.Preferred == chain.HostStaged && slices.ContainsFunc(p.routes(gpus), board.wiredByNVLink) {
-		p.Preferred = chain.P2P
+	if p.Preferred == chain.HostStaged && slices.ContainsFunc(s.routes(), board.wiredByNVLink) {
+		s.probe.Preferred = chain.P2P
 	}
-	copies, err := p.run(ctx, lock, gpus, board, record)
+	result, err := s.Round(ctx, 0)
 	switch {
-	case noLibrary(err):
+	case IsUnavailable(err):
 		return NoCopies("CUDA is not installed")
 	case err != nil:
 		return err
 	}
-	for i, route := range p.routes(gpus) {
-		if err := copies[i].disproves(route, board); err != nil {
-			return fmt.Errorf("%s to %s: %w", copies[i].From, copies[i].To, err)
+	for i, route := range s.routes() {
+		c := result.Copies[i]
+		if err := c.disproves(route, board); err != nil {
+			return fmt.Errorf("%s to %s: %w", c.From, c.To, err)
 		}
+	}
+	if result.Multicast.Outcome == Failed {
+		return errors.New("NVLink multicast does not work: " + result.Multicast.Detail)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -37,6 +39,27 @@ type workers struct {
 	running [2]*worker
 	// stuck is set once a worker will not die. No other is started beside it.
 	stuck error
+
+	mu sync.Mutex
+	// started holds the pid of every child so far.
+	started map[int]bool
+}
+
+// start starts a child under the lock, and notes it before it can be taken for a job.
+func (w *workers) start(cmd *exec.Cmd) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	err := w.lock.Start(cmd)
+	if err == nil {
+		w.started[cmd.Process.Pid] = true
+	}
+	return err
+}
+
+func (w *workers) isOurs(pid int) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.started[pid]
 }
 
 type worker struct {
@@ -46,8 +69,10 @@ type worker struct {
 	exited  chan struct{}
 }
 
-func (w *workers) transfer(ctx context.Context, transport chain.Transport, from, to string) (float64, error) {
-	req := cuda.Request{From: from, To: to, Seed: rand.Uint64()}
+func (w *workers) transfer(
+	ctx context.Context, transport chain.Transport, from, to string, load time.Duration,
+) (float64, error) {
+	req := cuda.Request{From: from, To: to, Seed: rand.Uint64(), Load: load}
 	var reply cuda.Reply
 	var err error
 	copies := 1
@@ -86,8 +111,8 @@ func (w *workers) ask(ctx context.Context, role int, req cuda.Request) (cuda.Rep
 }
 
 func (w *workers) ensure(ctx context.Context, role int) error {
-	if w.stuck != nil || w.running[role] != nil {
-		return w.stuck
+	if ctx.Err() != nil || w.stuck != nil || w.running[role] != nil {
+		return cmp.Or(context.Cause(ctx), w.stuck)
 	}
 	cmd := command.Self(context.WithoutCancel(ctx), cuda.WorkerCommand)
 	cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+strings.Join(w.uuids, ","))
@@ -96,7 +121,7 @@ func (w *workers) ensure(ctx context.Context, role int) error {
 	// Wait would close a pipe of its own making before the last reply is read.
 	stdout, childOut := io.Pipe()
 	cmd.Stdout = childOut
-	if err := errors.Join(inErr, w.lock.Start(cmd)); err != nil {
+	if err := errors.Join(inErr, w.start(cmd)); err != nil {
 		return err
 	}
 	started := &worker{cmd, stdin, json.NewDecoder(stdout), make(chan struct{})}

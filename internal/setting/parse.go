@@ -45,17 +45,20 @@ func Int(least, most int64) Parser[int] {
 	}
 }
 
-// Fraction takes a number from 0 to 1.
-func Fraction(v Value) (float64, error) {
-	if n, whole := v.(int64); whole {
-		v = float64(n)
+// Number takes a number from 0 to most.
+func Number(most float64) Parser[float64] {
+	return func(v Value) (float64, error) {
+		if n, whole := v.(int64); whole {
+			v = float64(n)
+		}
+		form := fmt.Sprint("a number from 0 to ", most)
+		f, err := As[float64](v, form+", without quotes")
+		inRange := f >= 0 && f <= most
+		if err == nil && !inRange {
+			err = fmt.Errorf("%v is out of range; write %s", f, form)
+		}
+		return f, err
 	}
-	f, err := As[float64](v, "a number from 0 to 1, without quotes")
-	inRange := f >= 0 && f <= 1
-	if err == nil && !inRange {
-		err = fmt.Errorf("%v is out of range; write a number from 0 to 1", f)
-	}
-	return f, err
 }
 
 // maxDuration keeps sums of durations far from overflowing.
@@ -72,21 +75,42 @@ func Duration(v Value) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(s), "")))
+	d, err := ParseDuration(s)
 	if err != nil || d < 0 || d > maxDuration {
 		return 0, fmt.Errorf("%s cannot be used; write %s, not negative and at most a year", Show(s), form)
 	}
 	return d, nil
 }
 
-// Positive takes a duration other than zero.
-func Positive(v Value) (time.Duration, error) {
-	d, err := Duration(v)
-	if err == nil && d == 0 {
-		err = errors.New(`it cannot be zero; write a duration such as "30s"`)
+// ParseDuration is time.ParseDuration for what people type, such as "1H 30M". It refuses "1 30s", which lacks a unit.
+func ParseDuration(typed string) (time.Duration, error) {
+	const digits = "0123456789."
+	words := strings.Fields(strings.ToLower(typed))
+	for i := 1; i < len(words); i++ {
+		if strings.TrimRight(words[i-1], digits) != words[i-1] && strings.TrimLeft(words[i], digits) != words[i] {
+			return 0, fmt.Errorf("%s has no unit", words[i-1])
+		}
 	}
-	return d, err
+	return time.ParseDuration(strings.Join(words, ""))
 }
+
+// AtLeast takes a duration that is no shorter than least.
+func AtLeast(least time.Duration) Parser[time.Duration] {
+	return func(v Value) (time.Duration, error) {
+		d, err := Duration(v)
+		switch {
+		case err != nil || d >= least:
+		case d == 0:
+			err = errors.New(`it cannot be zero; write a duration such as "30s"`)
+		default:
+			err = fmt.Errorf("%s is too short; write at least %s", Show(v), Show(least))
+		}
+		return d, err
+	}
+}
+
+// Positive takes a duration in which something can be done.
+func Positive(v Value) (time.Duration, error) { return AtLeast(time.Millisecond)(v) }
 
 // OneOf takes one of a few words, in any letter case.
 func OneOf[S ~string](choices ...S) Parser[S] {
@@ -94,8 +118,10 @@ func OneOf[S ~string](choices ...S) Parser[S] {
 		s, err := As[string](v, "one of "+Show(choices))
 		choice := S(strings.ToLower(strings.TrimSpace(s)))
 		if err == nil && !slices.Contains(choices, choice) {
-			nearest := text.Nearest(choice, choices)
-			err = fmt.Errorf("%s is not one of %s; did you mean %q?", Show(s), text.Join(choices), nearest)
+			err = fmt.Errorf("%s is not one of %s", Show(s), text.Join(choices))
+			if nearest := text.Nearest(choice, choices); nearest != "" {
+				err = fmt.Errorf("%w; did you mean %q?", err, nearest)
+			}
 		}
 		return choice, err
 	}

@@ -2,12 +2,11 @@
 package text
 
 import (
+	"fmt"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // MaxLine is the length in bytes at which a message or a line of evidence is cut.
@@ -17,11 +16,24 @@ const ellipsis = "..."
 
 // Line returns s as one line of valid UTF-8 with no control character, at most MaxLine bytes long.
 func Line(s string) string {
-	s = strings.TrimSpace(strings.Map(printable, s))
+	if !isPlain(s) {
+		s = strings.Map(printable, s)
+	}
+	s = strings.TrimSpace(s)
 	if len(s) <= MaxLine {
 		return s
 	}
 	return strings.ToValidUTF8(s[:MaxLine-len(ellipsis)], "") + ellipsis
+}
+
+// isPlain is several times quicker than strings.Map, and true of nearly every line of a log.
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if s[i]-' ' > '~'-' ' {
+			return false
+		}
+	}
+	return true
 }
 
 func printable(r rune) rune {
@@ -43,17 +55,15 @@ func Lines(lines []string) []string {
 	return clean
 }
 
-// Nearest returns the choice that is the fewest edits away from word, ignoring letter case.
-func Nearest[S ~string](word S, choices []S) S {
-	var best S
-	least := -1
-	for _, choice := range choices {
-		edits := levenshtein.ComputeDistance(strings.ToLower(Line(string(word))), strings.ToLower(string(choice)))
-		if least < 0 || edits < least {
-			best, least = choice, edits
-		}
+// Count writes a number with its noun: "1 GPU", "8 GPUs", "4 switches".
+func Count(n int, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "ch"):
+		return fmt.Sprintf("%d %ses", n, noun)
 	}
-	return best
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // Join lists names with commas between them.

@@ -121,7 +121,7 @@ func catalog() string {
 		},
 		status.Action: {
 			"The agent or an operator has acted",
-			"A repair was started, refused or ended, the agent was paused, resumed or\n" +
+			"A repair was started, refused or ended, a finding was silenced, the agent was paused, resumed or\n" +
 				"cleared, or a GPU was swapped. `fabricwarden history` shows what led to it.",
 		},
 	}

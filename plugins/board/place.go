@@ -40,7 +40,8 @@ func (e *Env) Place(h Hardware, r Reading) Place {
 	return Switchless
 }
 
-const resetOrReboot = "Stop what uses the GPU and run `nvidia-smi -r`, then `fabricwarden clear`; or reboot."
+const resetOrReboot = "Drain the node and reboot it. Or stop all that uses the GPU, nvidia-persistenced included, " +
+	"run `fabricwarden pause -- nvidia-smi -r`, start those again, and run `fabricwarden clear`."
 
 var resetSteps = map[Place]string{
 	Guest: "Drain this virtual machine, and have it stopped and started on the hypervisor, which resets its GPUs. " +

@@ -13,14 +13,16 @@ var (
 		Meaning: "The node has NVIDIA GPUs and no driver for them. " +
 			"After a kernel upgrade, the module is often not built.",
 		Evidence: "There is no /sys/module/nvidia, or NVML finds no driver. The agent never loads the module itself.",
-		NextStep: "Run `modprobe nvidia` and read `dmesg | tail`. Check `dkms status` against `uname -r`.",
+		NextStep: "Run `modprobe nvidia`. If that fails, read `dmesg | tail`, and if `dkms status` has no module for " +
+			"`uname -r`, run `dkms autoinstall` first. Then follow `fabricwarden status` to start the services.",
 	}
 	hung = check.Condition{
 		Code: "DRIVER_HUNG", Severity: check.Fatal, Rule: check.HoldFor(check.Stuck), Remedy: check.Reboot,
 		Sources:  source.Of(source.NVML),
 		Meaning:  "A call into the driver does not return. nvidia-smi and new jobs will hang as well.",
 		Evidence: "The agent's reader has passed `nvml_timeout`, and no read has finished since.",
-		NextStep: "Save `dmesg` and `fabricwarden report`, then reboot. Each nvidia-smi that you start will hang too.",
+		NextStep: "Save `dmesg` and `fabricwarden report`, drain the node and reboot it. " +
+			"Each nvidia-smi that you start will hang too.",
 	}
 	libraryMismatch = check.Condition{
 		Code: "DRIVER_LIBRARY_MISMATCH", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Reboot,
@@ -46,9 +48,10 @@ var (
 		Evidence: "Xid 79, the kernel's own message, NVML's \"lost\", " +
 			"fewer GPUs on PCI than were declared or seen before, or one that the driver lacks for long. " +
 			"The driver's own lines about its address are quoted.",
-		NextStep: "Save `fabricwarden report`, which has its serial number and slot, and power-cycle the node. " +
+		NextStep: "Save `fabricwarden report`, which has its serial number and slot, " +
+			"then drain the node and power-cycle it. " +
 			"If it was taken out on purpose, list it in [platform] ignore_gpus, " +
-			"or declare [platform] gpus and run `fabricwarden clear --counts`.",
+			"or declare [platform] gpus; then run `systemctl reload fabricwarden` and `fabricwarden clear --counts`.",
 	}
 	resetRequired = check.Condition{
 		Code: "GPU_RESET_REQUIRED", Severity: check.Fatal, Rule: check.Now(), Remedy: check.FabricReset,
@@ -60,7 +63,9 @@ var (
 		Evidence: "An Xid for which NVIDIA says to reset the GPU, such as 119 or 120, " +
 			"the driver's \"Reset required\", or the GPU's recovery action from NVML or Xid 154. " +
 			"The action \"drain P2P\" counts if it lasts.",
-		NextStep: "Once no job uses the GPUs, run `fabricwarden repair`. If that is refused or fails, reboot.",
+		NextStep: "Once no job uses the GPUs, run `fabricwarden repair`. " +
+			"If it is refused, see to what it names, usually a job that must end, and run it again. " +
+			"If that cannot be mended, or the reset fails, drain the node and reboot it.",
 	}
 	imexRecovery = check.Condition{
 		Code: "IMEX_RECOVERY_REQUIRED", Severity: check.Warning,
@@ -84,7 +89,8 @@ var (
 		Evidence: "An Xid that the table lacks, whose line cannot be decoded, or for which NVIDIA names no reset; " +
 			"or a recovery action that is not known.",
 		NextStep: "See it with `fabricwarden events`, and look it up in NVIDIA's Xid catalogue. " +
-			"Say in [xids] what it means at your site, then run `fabricwarden clear XID_UNRECOGNISED`.",
+			"Say in [xids] what it means at your site, " +
+			"then run `systemctl reload fabricwarden` and `fabricwarden clear XID_UNRECOGNISED`.",
 	}
 	incomplete = check.Condition{
 		Code: "BOARD_INCOMPLETE", Severity: check.Warning, Rule: check.HoldFor(check.Stuck), Remedy: check.Operator,
@@ -94,9 +100,11 @@ var (
 			"and has never been seen with more.",
 		Evidence: "The counts for the GPUs' PCI device id, or the links of a sibling GPU. " +
 			"Part of a board in a guest, devices bound to vfio, MIG and cards with no bridge do not count.",
-		NextStep: "Compare `lspci -d 10de:` and `nvidia-smi nvlink -s` with a good node, and power-cycle this one. " +
+		NextStep: "Compare `lspci -d 10de:` and `nvidia-smi nvlink -s` with a good node, " +
+			"then drain this one and power-cycle it. " +
 			"If it stays, send `fabricwarden report` to the vendor. " +
-			"If the node is meant to be so, declare gpus, nvswitches or nvlinks_per_gpu in [platform].",
+			"If the node is meant to be so, declare gpus, nvswitches or nvlinks_per_gpu in [platform], " +
+			"and run `systemctl reload fabricwarden`.",
 	}
 )
 

@@ -40,7 +40,7 @@ func evaluate(f facts, m *memory, known *learned) check.Report {
 			Message: fmt.Sprintf("%d of the %d declared GPUs are on PCI", len(f.hardware.GPUs), declared),
 		})
 	}
-	blameLostGPU(f, found)
+	blameLostGPU(found, f.lastReset(check.Node))
 	for i, o := range found {
 		switch {
 		case o.Code == resetRequired.Code:
@@ -54,9 +54,9 @@ func evaluate(f facts, m *memory, known *learned) check.Report {
 
 // blameLostGPU moves to a lost GPU the requests for a reboot that followed, since the driver then makes one on every
 // GPU. The events in found are in the order of the log.
-func blameLostGPU(f facts, found []check.Observation) {
+func blameLostGPU(found []check.Observation, lastReset check.Uptime) {
 	lost := slices.IndexFunc(found, func(o check.Observation) bool {
-		now := o.Rule == check.Rule{} || (o.Rule == check.Latch() && o.At > f.lastReset(check.Node))
+		now := o.Rule == check.Rule{} || (o.Rule == check.Latch() && o.At > lastReset)
 		return o.Code == gpuLost.Code && o.Entity.GPUs() != nil && now
 	})
 	for i, o := range found {

@@ -2,10 +2,13 @@ package driver
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
 // inventory names the GPUs, and keeps the identity of each from when it was last known.
@@ -32,5 +35,26 @@ func identify(d check.Device, g gpu.GPU, logged kmsg.About) check.Device {
 	}
 	d.UUID, d.Serial, d.Slot = cmp.Or(d.UUID, logged.UUID), cmp.Or(g.Serial, d.Serial), cmp.Or(g.Slot, d.Slot)
 	d.Serial = cmp.Or(d.Serial, logged.Serial)
+	d.Model, d.VBIOS = cmp.Or(g.Product.Model, d.Model), cmp.Or(g.Product.VBIOS, d.VBIOS)
 	return d
+}
+
+// summary counts the GPUs in service, and names the others.
+func summary(h board.Hardware, devices []check.Device) string {
+	var ignored, absent []check.Entity
+	for _, d := range devices {
+		if h.Ignored(d.Address) {
+			ignored = append(ignored, d.Entity)
+		} else if !slices.Contains(h.GPUs, d.Address) {
+			absent = append(absent, d.Entity)
+		}
+	}
+	said := text.Count(len(devices)-len(ignored)-len(absent), "GPU")
+	if absent != nil {
+		said += "; absent: " + text.Join(absent)
+	}
+	if ignored != nil {
+		said += "; ignored: " + text.Join(ignored)
+	}
+	return said
 }

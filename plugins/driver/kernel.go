@@ -26,20 +26,40 @@ func evaluateKernel(f facts, m *memory, devices []check.Device) []check.Observat
 		case e.Kind == kmsg.ResetWanted:
 			found = append(found, placeReset(f, m, e, devices)...)
 		case ours && troubles[e.Code] != "":
-			o := board.Latch(e, entity, describe(f, e))
-			o.Cure = xid.Cure(e.Number, e.Detail)
-			found = append(found, o)
+			found = append(found, observe(e, entity, f.settings.Xids))
 		}
 	}
 	return found
 }
 
-func describe(f facts, e kmsg.Event) string {
+func observe(e kmsg.Event, entity check.Entity, xids xid.Overrides) check.Observation {
 	message := fmt.Sprintf("the GPU at %s %s", e.Address, troubles[e.Code])
 	if e.Kind == kmsg.Xid {
-		message += board.XidNote(e, f.settings.Xids)
+		message += board.XidNote(e, xids)
 	}
-	return message
+	o := board.Latch(e, entity, message)
+	o.Cure = xid.Cure(e.Number, e.Detail)
+	return o
+}
+
+const resetOfUnnamedGPU = "the driver says that a GPU needs a reset, and not which"
+
+// FromLog is what the check makes of a saved log.
+func FromLog(log board.SavedLog) []check.Observation {
+	var found []check.Observation
+	named := slices.ContainsFunc(log.Kernel, func(e kmsg.Event) bool {
+		return e.Address != "" && slices.Contains(resetCauses, e.Code)
+	})
+	for _, e := range log.Kernel {
+		switch {
+		case e.Kind == kmsg.ResetWanted && !named:
+			found = append(found, board.Latch(e, check.Node, resetOfUnnamedGPU))
+		case e.Kind != kmsg.ResetWanted && troubles[e.Code] != "":
+			found = append(found, observe(e, log.GPUs[e.Address], log.Xids))
+		}
+	}
+	blameLostGPU(found, 0)
+	return found
 }
 
 // resetCauses are the codes of the lines after which the driver marks a GPU for reset.
@@ -59,7 +79,7 @@ func placeReset(f facts, m *memory, e kmsg.Event, devices []check.Device) []chec
 		o.Evidence, o.Routine = []string{cause.Line, e.Line}, xid.Routine(cause.Number, cause.Detail)
 		return []check.Observation{o}
 	}
-	o := board.Latch(e, check.Node, "the driver says that a GPU needs a reset, and not which")
+	o := board.Latch(e, check.Node, resetOfUnnamedGPU)
 	troubled := func(g gpu.GPU) bool { return g.Err != gpu.OK || xid.ForAction(g.Recovery) != "" }
 	switch {
 	case e.Seq < m.ResetsPlaced:

@@ -87,6 +87,7 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	}
 	report.DriverLoaded, report.Memory, report.Learned = m.Loaded, board.Encode(m), board.Encode(known)
 	report.Info = map[string]string{"platform": cmp.Or(m.Platform, "unknown"), "driver": f.hardware.Driver.Version}
+	report.Summary = summary(f.hardware, report.Devices)
 	report.Metrics = xidMetrics(f.log, report.Devices)
 	// An inventory tells the agent which GPUs are there in this boot, so a mere repeat of the saved one is left out.
 	if !f.reading.Complete() && slices.Equal(report.Devices, req.Devices) {

@@ -39,7 +39,7 @@ var (
 		Evidence: "New runs of the unit, whoever started them. The agent's own repairs do not count.",
 		NextStep: "Find what restarts it with `journalctl -b -u nvidia-fabricmanager`: " +
 			"a crash, a script or configuration management. " +
-			"Stop that, then run `fabricwarden clear FABRIC_MANAGER_FLAPPING` and `fabricwarden repair`.",
+			"Stop that, then run `fabricwarden clear FABRIC_MANAGER_FLAPPING` and " + startAgain + ".",
 	}
 	startStuck = check.Condition{
 		Code: "FABRIC_MANAGER_START_STUCK", Severity: check.Fatal,
@@ -48,7 +48,8 @@ var (
 		Sources:  source.Of(source.Systemd),
 		Meaning:  "Fabric Manager began to start and has not finished. The GPUs wait for it.",
 		Evidence: "The unit is activating, or queued to start, for longer than its own start timeout or 15 minutes.",
-		NextStep: "See what it waits for with `systemctl list-jobs` and `tail /var/log/fabricmanager.log`.",
+		NextStep: "See what it waits for with `systemctl list-jobs` and `tail /var/log/fabricmanager.log`. " +
+			"If it is a job of systemd's, mend or cancel that. Otherwise drain the node and reboot it.",
 	}
 	unresponsive = check.Condition{
 		Code: "FM_UNRESPONSIVE", Severity: check.Fatal, Rule: check.HoldFor(check.Stuck), Remedy: check.FabricReset,
@@ -58,7 +59,9 @@ var (
 			"so systemd calls it active while it serves nothing.",
 		Evidence: "The process is stopped, frozen or in uninterruptible sleep at every poll.",
 		NextStep: "Look at it with `ps -o pid,stat,wchan -C nv-fabricmanager`. " +
-			"If it was stopped by mistake, `kill -CONT` it. " + resetByHand,
+			"If it was stopped or frozen by mistake, `pkill -CONT nv-fabricmanage` or " +
+			"`systemctl thaw nvidia-fabricmanager` ends that. If it stays, wait until no job uses the GPUs, " +
+			"and run `fabricwarden repair`.",
 	}
 	notInstalled = check.Condition{
 		Code: "FABRIC_MANAGER_NOT_INSTALLED", Severity: check.Fatal,
@@ -86,7 +89,8 @@ var (
 		Meaning:  "Fabric Manager refuses to start because its version is not the driver's. No restart can cure that.",
 		Evidence: "Its own message in the journal, or the version of its program on disk once it has failed.",
 		NextStep: "Compare `nv-fabricmanager --version` with `cat /sys/module/nvidia/version`, " +
-			"and install the package that matches. If the driver was upgraded too, reboot.",
+			"install the package that matches, and start Fabric Manager with " + startAgain + ". " +
+			"If a newer driver is installed but not loaded, drain the node and reboot it instead.",
 	}
 	prerequisiteMissing = check.Condition{
 		Code: "FABRIC_MANAGER_PREREQUISITE_MISSING", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
@@ -96,7 +100,7 @@ var (
 		Evidence: "It exited after naming a missing module or program, or found nothing to do on a board with " +
 			"switches. On B200 and B300, also any failed start while ib_umad or nvlsm is absent.",
 		NextStep: "Run `modprobe -a ib_umad mlx5_ib`, install the nvlsm and infiniband-diags packages, " +
-			"then run `systemctl start nvidia-fabricmanager`.",
+			"then run " + startAgain + ".",
 	}
 	badConfig = check.Condition{
 		Code: "FABRIC_MANAGER_BAD_CONFIG", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
@@ -104,7 +108,7 @@ var (
 		Meaning:  "Fabric Manager refuses its configuration file.",
 		Evidence: "Its own message, which names the item.",
 		NextStep: "Correct the item in /usr/share/nvidia/nvswitch/fabricmanager.cfg, " +
-			"then run `fabricwarden repair --strategy fabric-reset`.",
+			"then run " + startAgain + ".",
 	}
 	configFailed = check.Condition{
 		Code: "FABRIC_MANAGER_CONFIG_FAILED", Severity: check.Fatal,
@@ -128,8 +132,10 @@ var (
 	restarted = check.Condition{
 		Code: "FABRIC_MANAGER_RESTARTED", Severity: check.Warning,
 		Rule: check.Latch(), Remedy: check.Operator, OnRequest: check.FabricReset,
-		CausedBy: []check.Code{"FABRIC_MANAGER_FLAPPING", "FABRIC_STATE_STALE", "FABRIC_MANAGER_NOT_RUNNING"},
-		Sources:  source.Of(source.Systemd), EndedBy: check.CureFabricReset,
+		CausedBy: []check.Code{
+			"FABRIC_MANAGER_FLAPPING", "FABRIC_STATE_STALE", "FABRIC_MANAGER_NOT_RUNNING", "MULTICAST_FAILED",
+		},
+		Sources: source.Of(source.Systemd), EndedBy: check.CureFabricReset,
 		Meaning: "Fabric Manager was restarted with no GPU reset in between. " +
 			"On H100 and later that can break NVLink multicast.",
 		Evidence: "A new run after one that had configured the fabric, with no reset or driver load seen. " +

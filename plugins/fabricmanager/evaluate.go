@@ -79,8 +79,7 @@ func staleFabric(m *memory) []check.Observation {
 	if !logged {
 		return nil
 	}
-	const message = "Fabric Manager logged that the GPUs need a reset before NVLink multicast can work"
-	return []check.Observation{quote(stale, line, message)}
+	return []check.Observation{observeLine(line)}
 }
 
 // reportOn reports the observations against the unit, with its role in a fabric reset and any veto of that reset.
@@ -89,11 +88,16 @@ func reportOn(f facts, found []check.Observation) check.Report {
 		found[i].Entity = check.Entity(f.unit.Name)
 		if !f.ours() || f.config.Shared() {
 			found[i].Remedy, found[i].Cure = check.Operator, ""
+			found[i].NextStep = withoutRepair(found[i], f)
 		}
 	}
 	report := check.Report{Observations: found, Info: map[string]string{}, Vetoes: vetoes(f)}
 	if f.ours() {
 		report.Units = []check.ResetUnit{{Name: f.unit.Name, Role: check.RoleFabric}}
+	}
+	report.Summary = "no process"
+	if f.process.PID != 0 {
+		report.Summary = fmt.Sprintf("%s, pid %d", fm.Daemon, f.process.PID)
 	}
 	if f.installed != "" {
 		report.Info["fabric_manager"] = f.installed
@@ -136,10 +140,6 @@ func whyNoReset(f facts) string {
 	return ""
 }
 
-func quote(c check.Condition, line fm.Message, message string) check.Observation {
-	return check.Observation{Code: c.Code, Message: message, Evidence: []string{line.Text}, At: line.At}
-}
-
 func whileRunning(f facts, m *memory) []check.Observation {
 	found := service.Stalled(unresponsive.Code, "Fabric Manager", f.unit, f.process)
 	if failure, failed := m.residentFailure(f); failed {
@@ -178,7 +178,7 @@ func whileDown(f facts, m *memory) []check.Observation {
 	case f.unit.Phase() == unit.Starting:
 		o := starting(f.unit)
 		o.Evidence = append(o.Evidence, m.lastWords(f)...)
-		return append(whyItFailed(f), o)
+		return append(m.whyItFailed(f), o)
 	case f.unit.Phase() == unit.Running:
 		seen.Code, seen.Rule = notRunning.Code, check.HoldFor(check.Settle)
 		seen.Message = f.unit.Name + " reads active, but its process is gone"
@@ -193,8 +193,12 @@ func whileDown(f facts, m *memory) []check.Observation {
 	if down.Remedy == check.StartUnit && m.mayHaveConfigured(f) {
 		down.Remedy = check.FabricReset
 	}
+	if down.Remedy == check.Operator && f.unit.Phase() == unit.Stopped {
+		down.NextStep = "See who stopped it with `journalctl -b -u nvidia-fabricmanager`. " +
+			"Once it should run again and no job uses the GPUs, run " + m.startCommand(f) + "."
+	}
 	m.giveUp(f, &down)
-	return append(whyItFailed(f), down)
+	return append(m.whyItFailed(f), down)
 }
 
 func starting(s unit.State) check.Observation {

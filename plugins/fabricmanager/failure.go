@@ -8,7 +8,6 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
-	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -72,10 +71,6 @@ func (m *memory) giveUp(f facts, o *check.Observation) {
 	if !m.Failed.repeated() || m.Failed.Run != fm.RunOf(f.unit) {
 		return
 	}
-	command := "fabricwarden repair --strategy fabric-reset"
-	if !f.running() && (!m.mayHaveConfigured(f) || vetoes(f) != nil) {
-		command = fmt.Sprintf("systemctl reset-failed %[1]s; systemctl start %[1]s", f.unit.Name)
-	}
 	o.Remedy = check.Operator
 	switch {
 	case f.lastReset >= m.Failed.Since:
@@ -84,7 +79,7 @@ func (m *memory) giveUp(f facts, o *check.Observation) {
 		o.Remedy = check.FabricReset
 	}
 	o.NextStep = "Two starts in a row failed with the same words, so another like them would too. " +
-		"Mend what the evidence names, then run `" + command + "`."
+		"Mend what the evidence names, then run " + m.startCommand(f) + "."
 }
 
 // lastWords are the last lines of the run that is down, even if it left none in the journal.
@@ -104,37 +99,34 @@ func (f facts) switchesAtFault() bool {
 	return f.failure.Cause.Kind == fm.WrongTopology || (f.failure.Run != "" && f.hardware.BoardLacksSwitches())
 }
 
-func whyItFailed(f facts) []check.Observation {
+func (m *memory) whyItFailed(f facts) []check.Observation {
 	var o check.Observation
-	switch line := f.failure.Cause; {
+	line, evidence := f.failure.Cause, slices.Concat(f.lacking, f.failure.Evidence())
+	switch {
 	case line.Kind == fm.VersionMismatch:
-		versions := slices.Concat(platform.Version.FindAllString(line.Text, -1), []string{"?", "?"})
-		message := fmt.Sprintf("Fabric Manager %s does not match driver %s", versions[0], versions[1])
-		o = quote(versionMismatch, line, message)
+		o = observeLine(line)
+		if f.installed != "" && f.installed == f.hardware.Driver.Version {
+			o.NextStep = "The versions match now, at " + f.installed + ". Start Fabric Manager with " + startAgain + "."
+		}
 	case f.switchesAtFault():
 		return nil
-	case line.Kind == fm.BadConfig:
-		o = quote(badConfig, line, line.Words())
-	case line.Kind == fm.Prerequisite:
-		o = quote(prerequisiteMissing, line, "Fabric Manager cannot start: "+line.Words())
-		if len(f.hardware.Switches) > 0 {
-			o.NextStep = "Install the program or load the module that the evidence names, " +
-				"then run `systemctl start " + f.unit.Name + "`."
-		}
+	case line.Kind == fm.Prerequisite && len(f.hardware.Switches) > 0:
+		o = observeLine(line)
+		o.NextStep = "Install the program or load the module that the evidence names, then run " + startAgain + "."
+	case line.Kind == fm.BadConfig, line.Kind == fm.Prerequisite:
+		o = observeLine(line)
 	case len(f.lacking) > 0 && !f.mismatched():
 		message := "Fabric Manager cannot start: " + strings.Join(f.lacking, ", and ")
 		o = check.Observation{Code: prerequisiteMissing.Code, Message: message}
 	case line.Kind == fm.NothingToDo:
-		o = quote(prerequisiteMissing, line, "Fabric Manager found no switch to manage on a board that has them")
+		o = observeLine(line)
 	case f.mismatched() && f.unit.Phase() == unit.Crashed:
-		o = check.Observation{
-			Code: versionMismatch.Code, Evidence: slices.Concat([]string{f.unit.Evidence()}, f.failure.Evidence()),
-			Message: fmt.Sprintf("Fabric Manager %s does not match driver %s", f.installed, f.hardware.Driver.Version),
-		}
-		return []check.Observation{o}
+		message := fmt.Sprintf("Fabric Manager %s does not match driver %s", f.installed, f.hardware.Driver.Version)
+		o = check.Observation{Code: versionMismatch.Code, Message: message}
+		evidence = slices.Concat([]string{f.unit.Evidence()}, f.failure.Evidence())
 	default:
 		return nil
 	}
-	o.Evidence = slices.Concat(f.lacking, f.failure.Evidence())
+	o.Evidence, o.NextStep = evidence, strings.ReplaceAll(nextStep(o), startAgain, m.startCommand(f))
 	return []check.Observation{o}
 }

@@ -20,10 +20,12 @@ import (
 // Name is the name of the check and of its table in the configuration.
 const Name = "fabricmanager"
 
+const defaultUnit = "nvidia-fabricmanager.service"
+
 type settings struct{ Unit string }
 
 // Settings returns the defaults of [checks.fabricmanager]. Every check finds the unit in board.Settings.
-func Settings() setting.Table { return &settings{Unit: "nvidia-fabricmanager.service"} }
+func Settings() setting.Table { return &settings{Unit: defaultUnit} }
 
 func (s *settings) Keys() []setting.Key {
 	return []setting.Key{setting.Bind("unit", &s.Unit, setting.Service)}
@@ -169,6 +171,7 @@ func (p *Plugin) withSystemd(
 	var restarts []check.Observation
 	restarts, m.LastRun = p.runs.Restarts(flapping.Code, state, m.LastRun, req.Now)
 	report.Observations = append(report.Observations, restarts...)
+	nameLocalThings(report.Observations, f)
 	report.Memory, report.Learned = board.Encode(m), board.Encode(known)
 	return report, nil
 }

@@ -20,8 +20,7 @@ func evaluateKernel(f facts, h *history, events []kmsg.Event, xids xid.Overrides
 		if e.Address != f.Address || e.Code == xid.Contained {
 			continue
 		}
-		message := fmt.Sprintf("the GPU at %s %s%s", e.Address, troubles[e.Code], board.XidNote(e, xids))
-		o := board.Latch(e, f.Name, message)
+		o := latch(e, f.Name, xids)
 		if e.Code == remapPending.Code {
 			found = append(found, h.remapLine(f, e, o)...)
 		} else {
@@ -34,6 +33,17 @@ func evaluateKernel(f facts, h *history, events []kmsg.Event, xids xid.Overrides
 		found = append(found, f.observe(memoryFailed, fmt.Sprintf("it cannot be read since its Xid %d", e.Number)))
 	}
 	return found
+}
+
+func latch(e kmsg.Event, gpu check.Entity, xids xid.Overrides) check.Observation {
+	return board.Latch(e, gpu, fmt.Sprintf("the GPU at %s %s%s", e.Address, troubles[e.Code], board.XidNote(e, xids)))
+}
+
+// FromLog is what the check makes of a saved log.
+func FromLog(log board.SavedLog) []check.Observation {
+	return log.Latches(Conditions, func(e kmsg.Event) check.Observation {
+		return latch(e, log.GPUs[e.Address], log.Xids)
+	})
 }
 
 // remapLine latches an Xid 63 only if NVML does not show the remap. Where it does, its flag also tells of a reset

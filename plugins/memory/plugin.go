@@ -9,6 +9,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
@@ -76,6 +77,7 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	return poll.Finish(check.Report{
 		NotApplicable: reading.Complete() && !slices.ContainsFunc(reading.Usable, supported),
 		Observations:  found, Memory: board.Encode(s), Learned: hasRun,
+		Summary: "the error counts of " + text.Count(len(board.Where(reading.Usable, supported)), "GPU"),
 	}), nil
 }
 

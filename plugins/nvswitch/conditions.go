@@ -68,7 +68,7 @@ var (
 		Meaning:  "The board has fewer NVSwitches than it should. Fabric Manager will not start without all of them.",
 		Evidence: "Fewer on PCI than were declared or seen before, Fabric Manager's own message, " +
 			"or a lasting lower count from the driver.",
-		NextStep: "Count them with `lspci -d 10de::0680`, then power-cycle the node. " +
+		NextStep: "Count them with `lspci -d 10de::0680`, then drain the node and power-cycle it. " +
 			"If one stays away, send `fabricwarden report` to the vendor. " +
 			"If the board was changed on purpose, run `fabricwarden clear --counts`.",
 	}

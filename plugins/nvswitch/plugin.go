@@ -4,8 +4,10 @@ package nvswitch
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -50,8 +52,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	found, known := countSwitches(hardware, p.env.NVSwitches, board.Decode[[]string](req.Learned))
 	found = append(found, missedByFabricManager(hardware, failure, p.env.Node.GPUs.Latest)...)
 	for _, e := range kernel.Events {
-		message := fmt.Sprintf("the switch at %s reported SXid %d: %s", e.Address, e.Number, e.Detail)
-		found = append(found, board.Latch(e, check.Entity(e.Address), message))
+		found = append(found, latch(e))
 	}
 	if !config.Shared() {
 		found = append(found, evaluateFabric(reading.Usable, p.env.Place(hardware, reading))...)
@@ -60,6 +61,28 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	return poll.Finish(check.Report{
 		NotApplicable: config.Shared() || !hardware.Switched(reading),
 		Observations:  found, Memory: board.Encode(kernel.Cursor), Learned: board.Encode(known),
+		Summary: summary(hardware, reading),
 		Metrics: board.Counters("sxids_total", "SXids in the kernel log, harmless ones too.", "sxid", sxids),
 	}), nil
+}
+
+func latch(e kmsg.Event) check.Observation {
+	message := fmt.Sprintf("the switch at %s reported SXid %d: %s", e.Address, e.Number, e.Detail)
+	if strings.HasPrefix(strings.ToLower(e.Detail), "non-fatal") {
+		message += "; whatever its label, this one breaks traffic"
+	}
+	return board.Latch(e, check.Entity(e.Address), message)
+}
+
+// FromLog is what the check makes of a saved log.
+func FromLog(log board.SavedLog) []check.Observation {
+	found := log.Latches(Conditions, latch)
+	for _, line := range log.FabricManager {
+		if line.Kind == fm.WrongTopology {
+			found = append(found, check.Observation{
+				Code: switchMissing.Code, Message: wrongTopology, Evidence: []string{line.Text}, At: line.At,
+			})
+		}
+	}
+	return found
 }

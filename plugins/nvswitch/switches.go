@@ -9,6 +9,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -44,6 +45,8 @@ func countSwitches(h board.Hardware, declared int, known []string) ([]check.Obse
 	return nil, known
 }
 
+const wrongTopology = "Fabric Manager finds a number of NVSwitches that fits no known board"
+
 // missedByFabricManager observes the switches that a failed start shows to be missing. It goes by the latest
 // snapshot of the GPUs, so that the finding stands while the next is being read.
 func missedByFabricManager(h board.Hardware, failure fm.Failure, latest func() gpu.Snapshot) []check.Observation {
@@ -52,16 +55,31 @@ func missedByFabricManager(h board.Hardware, failure fm.Failure, latest func() g
 	waits := func(g gpu.GPU) bool { return g.Fabric.Waiting() }
 	switch {
 	case failure.Cause.Kind == fm.WrongTopology:
-		o.Message = "Fabric Manager finds a number of NVSwitches that fits no known board"
+		o.Message = wrongTopology
 	case failure.Run != "" && h.BoardLacksSwitches() && slices.ContainsFunc(latest().GPUs, waits):
 		o.Message = fmt.Sprintf("the GPUs wait for a fabric, and none of the %d NVSwitches of an %s board is on PCI",
 			h.Model().Switches, h.Model().Name)
 		o.Rule = check.AfterGrace()
 		o.NextStep = "Count them with `lspci -d 10de::0680`. In a virtual machine, have them passed through " +
-			"along with the GPUs. Otherwise power-cycle the node, and if they stay away send `fabricwarden report` " +
-			"to the vendor."
+			"along with the GPUs. Otherwise drain the node and power-cycle it, and if they stay away send " +
+			"`fabricwarden report` to the vendor."
 	default:
 		return nil
 	}
 	return []check.Observation{o}
+}
+
+func summary(h board.Hardware, r board.Reading) string {
+	var seen []string
+	if switches := max(len(h.Switches), h.Driver.Switches); switches > 0 {
+		seen = append(seen, text.Count(switches, "switch"))
+	} else if h.Bridged {
+		seen = append(seen, "switches behind an adapter")
+	}
+	joining := board.Where(r.Usable, func(g board.GPU) bool { return g.Fabric.State != gpu.NoFabric })
+	if len(joining) > 0 {
+		joined := board.Where(joining, func(g board.GPU) bool { return g.Fabric.Joined() })
+		seen = append(seen, fmt.Sprintf("%d of %s in the fabric", len(joined), text.Count(len(joining), "GPU")))
+	}
+	return cmp.Or(strings.Join(seen, "; "), "no switch")
 }

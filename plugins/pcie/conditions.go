@@ -18,7 +18,7 @@ var (
 			"only under load, and the finding stands while it is idle. A link above several devices is reported once.",
 		NextStep: "Compare LnkCap with LnkSta in `lspci -vv -s ADDRESS`. Power-cycle the node when it is free, " +
 			"and if the link stays so, have the card, its riser or its cable reseated. If it is built that way, " +
-			"add the address to ignore under [checks.pcie].",
+			"add the address to ignore under [checks.pcie], and run `systemctl reload fabricwarden`.",
 	}
 	errorsRising = check.Condition{
 		Code: "PCIE_ERRORS_RISING", Severity: check.Warning, Rule: check.Repeat(1, time.Hour), Remedy: check.Operator,

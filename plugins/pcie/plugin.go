@@ -11,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/pci"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/setting"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/rise"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
@@ -97,7 +98,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	found := slices.Concat(m.Lowered.observe(links), p.errors.events.Recent(req.Now))
 	return poll.Finish(check.Report{
 		NotApplicable: !slices.ContainsFunc(links, link.saysAnything) && reading.Complete(),
-		Memory:        board.Encode(m), Unwatched: unwatched,
+		Memory:        board.Encode(m), Unwatched: unwatched, Summary: text.Count(len(links), "link"),
 		Observations: found[:min(len(found), check.MaxObservations)],
 	}), nil
 }
@@ -156,4 +157,18 @@ func withGPUs(links []link, gpus []board.GPU) []link {
 		}
 	}
 	return links
+}
+
+// UnderLoad judges the links of GPUs that the caller keeps busy. It returns those that run below their capability,
+// and the GPUs whose own link cannot be seen.
+func (p *Plugin) UnderLoad(h board.Hardware, gpus []board.GPU) (low []check.Observation, unseen []check.Entity) {
+	s, _ := p.survey(h) // its only error concerns the adapters
+	links := slices.DeleteFunc(withGPUs(s.links, gpus), func(l link) bool { return l.first().kind != check.EntityGPU })
+	for i, l := range links {
+		links[i].busy = true
+		if l.own && !l.visible() {
+			unseen = append(unseen, l.first().name)
+		}
+	}
+	return judgeModes(links, nil, s.at, 0).observe(links), unseen
 }

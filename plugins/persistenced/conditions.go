@@ -15,7 +15,7 @@ var (
 		Meaning:  "A service in [checks.persistenced] units is installed and not running.",
 		Evidence: "The unit has failed, or has been down for longer than `settle`. " +
 			"One that is absent or masked is left out.",
-		NextStep: "See why with `journalctl -b -u UNIT`, then run `systemctl start UNIT`.",
+		NextStep: "See why with `journalctl -b -u UNIT`, then run `systemctl reset-failed UNIT; systemctl start UNIT`.",
 	}
 	flapping = check.Condition{
 		Code: "GPU_SERVICE_FLAPPING", Severity: check.Warning,

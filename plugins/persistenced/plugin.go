@@ -74,6 +74,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 		return check.Report{NotApplicable: true}, err
 	}
 	var found []check.Observation
+	var running int
 	saved := decodeMemory(req.Memory)
 	m, mayBeStarting := memory{Runs: map[string]string{}, Off: saved.Off}, false
 	for _, name := range p.settings.Units {
@@ -85,7 +86,13 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 		default:
 			var restarts []check.Observation
 			restarts, m.Runs[name] = p.runs.Restarts(flapping.Code, u.State, saved.Runs[name], req.Now)
+			for i := range restarts {
+				restarts[i].NextStep = strings.ReplaceAll(flapping.NextStep, "UNIT", name)
+			}
 			found = slices.Concat(found, whenDown(u.State), p.whenStalled(u.State), restarts)
+			if u.Phase() == unit.Running {
+				running++
+			}
 			mayBeStarting = mayBeStarting || u.Phase() == unit.Starting
 		}
 	}
@@ -99,7 +106,8 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 			})
 		}
 	}
-	return poll.Finish(check.Report{Observations: found, Memory: board.Encode(m)}), nil
+	summary := fmt.Sprintf("%d of %s running", running, text.Count(len(m.Runs), "service"))
+	return poll.Finish(check.Report{Observations: found, Memory: board.Encode(m), Summary: summary}), nil
 }
 
 func whenDown(state unit.State) []check.Observation {
@@ -107,7 +115,7 @@ func whenDown(state unit.State) []check.Observation {
 	if !isDown {
 		return nil
 	}
-	down.NextStep = fmt.Sprintf("See why with `journalctl -b -u %s`, then run `systemctl start %[1]s`.", state.Name)
+	down.NextStep = strings.ReplaceAll(notRunning.NextStep, "UNIT", state.Name)
 	return []check.Observation{down}
 }
 

@@ -9,7 +9,8 @@ import (
 
 // undeclaredStep ends the next step of a finding that would be fatal if its port were declared.
 const undeclaredStep = " If jobs need this port, declare it with ports = [\"PORT\"] under [checks.rdma], " +
-	"which makes this fatal. If it is out of use for good, run `fabricwarden clear --counts`."
+	"which makes this fatal after `systemctl reload fabricwarden`. " +
+	"If it is out of use for good, run `fabricwarden clear --counts`."
 
 // The next steps for a port that is not active.
 const (
@@ -79,7 +80,8 @@ var (
 			"Those that use dma-buf do not need it.",
 		Evidence: "The module was loaded on this node before, or [checks.rdma] has peermem = true.",
 		NextStep: "Run `modprobe nvidia_peermem`, and name it in a file in /etc/modules-load.d. " +
-			"If jobs no longer need it, take out peermem = true if it is set, and run `fabricwarden clear --counts`.",
+			"If jobs no longer need it, take out peermem = true if it is set, " +
+			"then run `systemctl reload fabricwarden` and `fabricwarden clear --counts`.",
 	}
 )
 

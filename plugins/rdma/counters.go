@@ -29,6 +29,9 @@ var (
 	wantedCounters = slices.Concat(downCounters, errorCounters)
 )
 
+// Counters lists the counters of a port that show a bad link.
+func Counters() []infiniband.Counter { return wantedCounters }
+
 const (
 	// linkDownedMax is where link_downed stops.
 	linkDownedMax = 255

@@ -4,11 +4,13 @@ package rdma
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/rise"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
@@ -84,6 +86,10 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	found := slices.Concat(r.report.Observations, p.errors.Recent(req.Now), p.downs.Recent(req.Now))
 	r.report.Observations = found[:min(len(found), check.MaxObservations)]
 	r.report.NotApplicable = len(expected) == 0 && !known.Peermem && !p.settings.Peermem
+	r.report.Summary = fmt.Sprintf("%d of %s active", r.active, text.Count(len(expected), "port"))
+	if len(expected) == 0 {
+		r.report.Summary = "no port is declared, or has been active"
+	}
 	if !r.report.NotApplicable {
 		r.report.Learned, r.report.Memory = board.Encode(known), board.Encode(known.onlyDeclared())
 		r.report.Metrics = metrics(len(expected), r.active)

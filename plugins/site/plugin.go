@@ -7,6 +7,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -57,6 +58,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	}
 	saved := board.Decode[memory](req.Memory)
 	report := check.Report{NotApplicable: p.scripts == nil && p.env.Site.LogRules == nil}
+	report.Summary = text.Count(len(p.scripts), "script") + ", " + text.Count(len(p.env.Site.LogRules), "log rule")
 	m := memory{Scripts: map[string]savedResult{}, Rules: p.rules.observe(ctx, poll, saved.Rules, &report)}
 	for _, s := range p.scripts {
 		m.Scripts[s.Name] = s.observe(req, saved.Scripts[s.Name], &report)

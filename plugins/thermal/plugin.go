@@ -9,6 +9,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -41,6 +42,7 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	return poll.Finish(check.Report{
 		NotApplicable: reading.Complete() && !slices.ContainsFunc(gpus, supported),
 		Observations:  slices.Concat(board.Each(gpus, braked, whyBraked), board.Each(gpus, slowed, whySlowed)),
+		Summary:       "the clocks of " + text.Count(len(board.Where(gpus, supported)), "GPU"),
 	}), nil
 }
 

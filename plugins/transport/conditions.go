@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
 )
 
@@ -57,7 +58,7 @@ var (
 		NextStep: resetStep,
 	}
 	transportFailed = check.Condition{
-		Code: "TRANSPORT_FAILED", Severity: check.Fatal,
+		Code: chain.TransportFailed, Severity: check.Fatal,
 		Rule: check.Now(), Remedy: check.Operator, OnRequest: check.FabricReset,
 		CausedBy: slices.Concat(noFabric, []check.Code{"DRIVER_HUNG", "DRIVER_LIBRARY_MISMATCH"}),
 		Sources:  source.Of(source.Probe),
@@ -68,13 +69,34 @@ var (
 		NextStep: "`fabricwarden targets` names the GPUs that are still good. " + resetStep,
 	}
 	transportFallback = check.Condition{
-		Code: "TRANSPORT_FALLBACK", Severity: check.Warning,
+		Code: chain.TransportFallback, Severity: check.Warning,
 		Rule: check.Now(), Remedy: check.Operator, OnRequest: check.FabricReset,
 		CausedBy: slices.Concat(noFabric, []check.Code{"NVLINK_DOWN", "P2P_UNAVAILABLE"}),
 		Sources:  source.Of(source.Probe),
 		Meaning:  "GPUs can copy to each other only on a lower transport than their hardware offers.",
 		Evidence: "The errors of `fabricwarden probe`. It lasts until a probe passes, a reset, a reboot or `clear`.",
 		NextStep: "See the pairs with `fabricwarden paths`. " + resetStep,
+	}
+	transportSlow = check.Condition{
+		Code: chain.TransportSlow, Severity: check.Warning,
+		Rule: check.Now(), Remedy: check.Operator, OnRequest: check.FabricReset,
+		CausedBy: slices.Concat(noFabric, []check.Code{"NVLINK_DOWN", "P2P_UNAVAILABLE"}),
+		Sources:  source.Of(source.Probe),
+		Meaning:  "GPUs copy to each other over NVLink far more slowly than they should, and jobs wait for them.",
+		Evidence: "The probe's best copy of 32 MiB or more is below `min_bandwidth`, or by default below half of the " +
+			"links' nominal rate. It lasts until a probe measures more, a reset, a reboot or `clear`.",
+		NextStep: "See the pairs with `fabricwarden paths`, and the clocks with `nvidia-smi -q -d PERFORMANCE`. " +
+			resetStep,
+	}
+	multicastFailed = check.Condition{
+		Code: chain.MulticastFailed, Severity: check.Fatal, Rule: check.Now(), Remedy: check.FabricReset,
+		CausedBy: slices.Concat(noFabric, []check.Code{"FABRIC_STATE_STALE", "P2P_UNAVAILABLE", "DRIVER_HUNG"}),
+		Sources:  source.Of(source.Probe),
+		Meaning: "NVLink multicast does not work, so jobs that use NCCL's NVLS fail as they start. " +
+			"The usual cause is a restart of Fabric Manager with no GPU reset.",
+		Evidence: "The probe could not bind memory to a multicast object. Slots that jobs have used up do not count. " +
+			"It lasts until a probe of the same GPUs passes, a reset, a reboot or `clear`.",
+		NextStep: resetStep,
 	}
 	errorsRising = check.Condition{
 		Code: "NVLINK_ERRORS_RISING", Severity: check.Warning,
@@ -92,5 +114,6 @@ var (
 
 // Conditions are all that the plugin reports.
 var Conditions = []check.Condition{
-	linkDown, linkFlapping, p2pUnavailable, linkFatal, transportFailed, transportFallback, errorsRising,
+	linkDown, linkFlapping, p2pUnavailable, linkFatal, transportFailed, transportFallback, transportSlow,
+	multicastFailed, errorsRising,
 }

@@ -149,6 +149,17 @@ func (l links) unreachable() []check.Observation {
 	return blame(p2pUnavailable.Code, "no peer access over NVLink", pairs)
 }
 
+func (l links) summary() string {
+	var up, expected int
+	for _, g := range l.gpus {
+		up, expected = up+g.LinksUp(), expected+max(l.expected(g), g.LinksUp())
+	}
+	if up == 0 && expected <= len(l.gpus) {
+		return "no NVLink is up"
+	}
+	return fmt.Sprintf("%d of %d links up", up, expected)
+}
+
 func (l links) metrics() []check.Metric {
 	var metrics []check.Metric
 	for _, g := range l.gpus {

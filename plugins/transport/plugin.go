@@ -60,14 +60,14 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	var found []check.Observation
 	for _, e := range kernel.Events {
 		if entity, ours := hardware.GPUOf(e, hardware.Inventory()); ours {
-			message := fmt.Sprintf("the GPU at %s reported Xid %d: %s", e.Address, e.Number, e.Detail)
-			found = append(found, board.Latch(e, entity, message))
+			found = append(found, latch(e, entity))
 		}
 	}
 	if reading.Complete() && !config.Shared() {
 		l := newLinks(hardware, reading, p.env.NVLinksPerGPU, board.Decode[mostLinks](req.Learned))
 		found = slices.Concat(found, l.down(), l.unreachable())
 		report.Learned, report.Metrics = board.Encode(l.most), l.metrics()
+		report.Summary = l.summary()
 		report.Gaps = l.bridgedToUnread(hardware, reading)
 	}
 	place := p.env.Place(hardware, reading)
@@ -87,10 +87,21 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	poll.Note(source.Probe, err)
 	for _, o := range probed.observations() {
 		place.ResetByHand(&o)
-		o.Cure = "" // what a probe finds is left to a person wherever it is
+		if o.Code != multicastFailed.Code {
+			o.Cure = "" // what the copies find is left to a person wherever it is
+		}
 		found = append(found, o)
 	}
 	report.Observations = found
 	report.Metrics = append(report.Metrics, probed.metrics()...)
 	return poll.Finish(report), nil
+}
+
+func latch(e kmsg.Event, gpu check.Entity) check.Observation {
+	return board.Latch(e, gpu, fmt.Sprintf("the GPU at %s reported Xid %d: %s", e.Address, e.Number, e.Detail))
+}
+
+// FromLog is what the check makes of a saved log.
+func FromLog(log board.SavedLog) []check.Observation {
+	return log.Latches(Conditions, func(e kmsg.Event) check.Observation { return latch(e, log.GPUs[e.Address]) })
 }

@@ -37,6 +37,9 @@ func readProbed(env *board.Env, h board.Hardware, req check.Request) (probed, er
 		reset := max(req.GPUResets[p.name(r.From)], req.GPUResets[p.name(r.To)])
 		return h.Ignored(r.From) || h.Ignored(r.To) || r.At < reset
 	})
+	if p.Multicast != nil && slices.ContainsFunc(p.Multicast.GPUs, h.Ignored) {
+		p.Multicast = nil
+	}
 	return p, nil
 }
 
@@ -61,14 +64,30 @@ func (p probed) observations() []check.Observation {
 			})
 		}
 	}
-	failed := p.pairs(chain.Result.Failed)
-	// A pair that fails outright says nothing of whether its GPUs fall back.
-	working := slices.DeleteFunc(p.pairs(func(r chain.Result) bool { return r.Fallback }), func(x pair) bool {
+	failed := p.pairs(func(r chain.Route) (bool, string) { return r.Result.Failed(), errorsOf(r) })
+	fellBack := p.pairs(func(r chain.Route) (bool, string) { return r.Result.Fallback, errorsOf(r) })
+	slow := p.pairs(func(r chain.Route) (bool, string) { return r.Slow != "", text.Line(r.Slow) })
+	// A pair that fails outright says nothing of whether its GPUs fall back, or are slow.
+	fails := func(x pair) bool {
 		return slices.ContainsFunc(failed, func(f pair) bool { return f.bad && f.a == x.a && f.b == x.b })
-	})
-	return slices.Concat(found,
+	}
+	return slices.Concat(found, p.multicast(),
 		blame(transportFailed.Code, "no path that moves bytes intact", failed),
-		blame(transportFallback.Code, "fallen back to a slower transport", working))
+		blame(transportFallback.Code, "fallen back to a slower transport", slices.DeleteFunc(fellBack, fails)),
+		blame(transportSlow.Code, "too little bandwidth over NVLink", slices.DeleteFunc(slow, fails)))
+}
+
+func errorsOf(r chain.Route) string { return text.Line(strings.Join(r.Result.Errors, "; ")) }
+
+func (p probed) multicast() []check.Observation {
+	if p.Multicast == nil {
+		return nil
+	}
+	return []check.Observation{{
+		Code: multicastFailed.Code, Entity: check.Node, At: p.Multicast.At,
+		Message:  fmt.Sprintf("NVLink multicast cannot be set up between %d GPUs", len(p.Multicast.GPUs)),
+		Evidence: []string{text.Line(p.Multicast.Error)},
+	}}
 }
 
 // provenSince reports whether a GPU that failed alone has copied to another since.
@@ -79,7 +98,7 @@ func (p probed) provenSince(alone chain.Route) bool {
 }
 
 // pairs joins the two directions of each pair. It is bad if either is.
-func (p probed) pairs(bad func(chain.Result) bool) []pair {
+func (p probed) pairs(judge func(chain.Route) (bad bool, why string)) []pair {
 	byAddress := map[string]pair{}
 	for _, r := range p.Routes {
 		if r.From == r.To || r.At == 0 {
@@ -87,8 +106,8 @@ func (p probed) pairs(bad func(chain.Result) bool) []pair {
 		}
 		first, second := min(r.From, r.To), max(r.From, r.To)
 		if !byAddress[first+second].bad {
-			why := text.Line(strings.Join(r.Result.Errors, "; "))
-			byAddress[first+second] = pair{p.name(first), p.name(second), bad(r.Result), why}
+			bad, why := judge(r)
+			byAddress[first+second] = pair{p.name(first), p.name(second), bad, why}
 		}
 	}
 	var pairs []pair

@@ -41,7 +41,7 @@ func Output(run command.Runner, log *slog.Logger) report.Output {
 }
 
 func selected(h config.Hooks, t status.Transition) []config.Argv {
-	if t.Finding != nil {
+	if t.ChangesFindings() {
 		return h.OnFinding
 	}
 	if t.Event != status.StateChanged {

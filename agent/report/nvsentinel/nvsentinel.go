@@ -114,7 +114,7 @@ func (s *sink) catchUp(now status.Status) {
 
 func (s *sink) apply(t status.Transition) []*pb.HealthEvent {
 	s.seq = t.Seq
-	if t.Finding == nil {
+	if !t.ChangesFindings() {
 		return nil
 	}
 	about, sent := s.subjectOf(t.Finding.Check, t.Finding.Entity)

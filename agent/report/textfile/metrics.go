@@ -22,6 +22,8 @@ var own = map[string]string{
 	"check_verdict":                          "Each check's verdict: 1 for the one that holds.",
 	"recovery_state":                         "The state of recovery: 1 for the one that holds.",
 	"finding":                                "A confirmed finding.",
+	"silenced_finding":                       "A confirmed finding that does not count, because it is silenced.",
+	"silence_end_timestamp_seconds":          "When a silence ends.",
 	"check_last_success_timestamp_seconds":   "When the check last completed a poll.",
 	"check_duration_seconds":                 "How long the check's last poll took.",
 	"transitions_total":                      "Transitions since installation.",
@@ -33,7 +35,7 @@ var own = map[string]string{
 	"recovery_allowed":                       "Whether [recovery] allow names the strategy.",
 	"recovery_rung":                          "The rung: 1 for the strategy that runs, is next or ran last.",
 	"recovery_handed_over":                   "Whether the node was handed over to the site's command.",
-	"config_last_reload_successful":          "Whether the last reload of the configuration worked.",
+	"config_last_reload_successful":          "Whether the configuration loaded, at the start or the last reload.",
 	"node_info":                              "The kind of node and its driver.",
 	"build_info":                             "The version of fabricwarden.",
 }
@@ -85,14 +87,11 @@ func gather(st status.Status, version string) series {
 		s.add("check_duration_seconds", c.Duration.Seconds(), labels{"check": c.Name})
 		s.add("plugin_restarts_total", float64(c.Restarts), labels{"check": c.Name})
 	}
-	for _, f := range st.Findings {
-		s.add("finding", 1, labels{
-			"check":    f.Check,
-			"code":     string(f.Code),
-			"entity":   string(f.Entity),
-			"severity": string(f.Severity),
-			"remedy":   string(f.Remedy),
-		})
+	s.addFindings("finding", st.Findings)
+	s.addFindings("silenced_finding", st.SilencedFindings())
+	for _, silence := range st.Silenced {
+		s.add("silence_end_timestamp_seconds", float64(silence.Until.Unix()),
+			labels{"code": string(silence.Code), "entity": string(silence.Entity)})
 	}
 	for _, event := range status.Events {
 		s.add("transitions_total", float64(st.Totals.Events[event]), labels{"event": string(event)})
@@ -104,6 +103,18 @@ func gather(st status.Status, version string) series {
 	s.add("build_info", 1, labels{"version": version})
 	s.addPlugins(st.Checks)
 	return s
+}
+
+func (s *series) addFindings(name string, findings []status.Finding) {
+	for _, f := range findings {
+		s.add(name, 1, labels{
+			"check":    f.Check,
+			"code":     string(f.Code),
+			"entity":   string(f.Entity),
+			"severity": string(f.Severity),
+			"remedy":   string(f.Remedy),
+		})
+	}
 }
 
 func (s *series) addRecovery(st status.Status) {

@@ -32,18 +32,21 @@ func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 	}
 	t := c.Transport
 	return probe.Probe{
-		Node: node, Dir: gpu.Dir(c.RuntimeDir), Read: read,
+		Node: node, Dir: gpu.Dir(c.RuntimeDir), Read: read, Known: known,
 		Monitors: append([]string{c.FabricUnit}, c.Recovery.AllClients()...),
 		Policy: chain.Policy{
 			Tries: t.Tries, Delays: t.Delays, Threshold: t.BreakerThreshold, BreakerReset: t.BreakerReset,
 		},
-		Preferred: chain.Transport(t.Preferred), Size: probe.DefaultSize,
+		Preferred: chain.Transport(t.Preferred), Size: probe.DefaultSize, MinBandwidth: c.Probe.MinBandwidth,
 		StepTimeout: t.StepTimeout, NVMLTimeout: c.NVMLTimeout,
 	}
 }
 
 // Prove runs the probe as the proof of a repair, and gives its result in the terms of package recovery.
 func Prove(ctx context.Context, p probe.Probe) error { return asProof(p.Prove(ctx)) }
+
+// ProbeIfIdle runs the probe for [probe] every.
+func ProbeIfIdle(ctx context.Context, p probe.Probe) error { return asProof(p.RunIfIdle(ctx)) }
 
 // ProveGPU is Prove for one GPU. A peer with a fatal finding of its own would fail it for nothing.
 func ProveGPU(ctx context.Context, p probe.Probe, target check.Device, s status.Status) error {
@@ -53,7 +56,7 @@ func ProveGPU(ctx context.Context, p probe.Probe, target check.Device, s status.
 // FaultyGPUs lists the GPUs that a fatal condition is seen on, or on a link of.
 func FaultyGPUs(s status.Status) []check.Entity {
 	var faulty []check.Entity
-	for _, f := range slices.Concat(s.Findings, s.Pending) {
+	for _, f := range slices.Concat(s.Findings, s.Pending, s.SilencedFindings()) {
 		if gpus := f.Entity.GPUs(); f.Severity == check.Fatal && len(gpus) == 1 {
 			faulty = append(faulty, gpus[0])
 		}

@@ -81,9 +81,9 @@ func TestNVMLIsNotAskedWhereOpenFilesAreReadable(t *testing.T) {
 func TestTheProbeRefusesInTimeIfTheProcessListHangs(t *testing.T) {
 	r := newContainerRig(t, "processes-hang=1")
 	r.NVMLTimeout = time.Second
-	copies, err := r.Probe.Run(t.Context())
-	if len(copies) > 0 || !strings.Contains(fmt.Sprint(err), "NVML did not list the processes within 1s") {
-		t.Errorf("got %v, %v", copies, err)
+	result, err := r.Probe.Run(t.Context())
+	if len(result.Copies) > 0 || !strings.Contains(fmt.Sprint(err), "NVML did not answer within 1s") {
+		t.Errorf("got %v, %v", result, err)
 	}
 	r.set("processes-hang", "0")
 	r.Node.GPUs.AwaitFree(t.Context())

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
@@ -35,9 +36,11 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*testing.T
 	probe.Probe
-	node     *sim.Node
-	dir      string
-	settings board.Settings
+	node      *sim.Node
+	dir       string
+	settings  board.Settings
+	config    *config.Config
+	multicast probe.Multicast
 }
 
 func newRig(t *testing.T, faults string) *rig {
@@ -46,7 +49,7 @@ func newRig(t *testing.T, faults string) *rig {
 	c.RuntimeDir, c.Transport.Delays = t.TempDir(), nil
 	t.Setenv("STANDIN_DIR", c.RuntimeDir)
 	t.Setenv("LD_LIBRARY_PATH", libraries+"/lib:"+libraries+"/cuda")
-	r := &rig{T: t, dir: c.RuntimeDir, settings: assemble.Board(c)}
+	r := &rig{T: t, dir: c.RuntimeDir, settings: assemble.Board(c), config: c}
 	r.node, _ = sim.New("h100")
 	node, local := r.node.Host(), host.Local(c.RuntimeDir)
 	node.Clock, node.GPUs = local.Clock, local.GPUs
@@ -65,9 +68,10 @@ func (r *rig) set(name, value string) {
 // expect runs the probe, and compares how many copies went each way and what the transport plugin makes of them.
 func (r *rig) expect(copies, findings string) []probe.Copy {
 	r.Helper()
-	results, err := r.Probe.Run(r.Context())
+	result, err := r.Probe.Run(r.Context())
+	r.multicast = result.Multicast
 	counts := map[chain.Transport]int{}
-	for _, c := range results {
+	for _, c := range result.Copies {
 		counts[c.Transport]++
 	}
 	if got := fmt.Sprint(counts, err); !strings.Contains(got, copies) {
@@ -83,7 +87,7 @@ func (r *rig) expect(copies, findings string) []probe.Copy {
 	if strings.Join(got, " ") != findings {
 		r.Errorf("found %v, want %s", got, findings)
 	}
-	return results
+	return result.Copies
 }
 
 func (r *rig) findings() (findings []status.Finding) {
@@ -131,7 +135,7 @@ func TestBrokenPeerAccessFallsBackAndOpensTheBreaker(t *testing.T) {
 	}
 	r.set("cuda-faults", "")
 	r.expect("map[ipc:1 p2p:55]", "TRANSPORT_FALLBACK@gpu1-gpu2")
-	if err := probe.Clear(gpu.Dir(r.dir), false); err != nil {
+	if err := probe.Clear(gpu.Dir(r.dir), "GPU_LOST"); err != nil {
 		t.Fatal(err)
 	}
 	r.expect("map[p2p:56]", "")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"os/signal"
 	"syscall"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fabricwarden/fabricwarden/agent"
+	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/internal/host"
@@ -23,16 +25,20 @@ func (a *app) check() *cobra.Command {
 		if err != nil {
 			return status.Status{}, err
 		}
-		sockets, err := os.MkdirTemp("", "fabricwarden")
-		if err != nil {
-			return status.Status{}, err
-		}
-		defer os.RemoveAll(sockets)
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		saved, _ := stateFile(c).Read() // with no state to read, this counts as the first run
-		return agent.Once(ctx, agent.Options{
-			Node: host.Local(c.RuntimeDir), Config: c, Plugins: assemble.Processes(sockets), State: saved,
-		})
+		return pollOnce(ctx, c)
+	})
+}
+
+func pollOnce(ctx context.Context, c *config.Config) (status.Status, error) {
+	sockets, err := os.MkdirTemp("", "fabricwarden")
+	if err != nil {
+		return status.Status{}, err
+	}
+	defer os.RemoveAll(sockets)
+	saved, _ := stateFile(c).Read() // with no state to read, this counts as the first run
+	return agent.Once(ctx, agent.Options{
+		Node: host.Local(c.RuntimeDir), Config: c, Plugins: assemble.Processes(sockets), State: saved,
 	})
 }

@@ -87,8 +87,9 @@ func Root() *cobra.Command {
 		}
 	}
 	group("Inspect:",
-		a.status(), a.check(), a.history(), a.events(), a.explain(), a.paths(), a.targets(), a.wait(), a.report())
-	group("Act (root):", a.repair(), a.probe(), a.pause(), a.resume(), a.clear())
+		a.status(), a.check(), a.history(), a.events(), a.explain(),
+		a.paths(), a.targets(), a.wait(), a.report())
+	group("Act (root):", a.repair(), a.probe(), a.pause(), a.resume(), a.silence(), a.clear())
 	root.AddCommand(a.run(), a.config(), a.slurm(), demoCommand(), versionCommand())
 	root.AddCommand(pluginCommand(), readerCommand(), workerCommand())
 	return root
@@ -99,7 +100,13 @@ func (a *app) lenient() (*config.Config, error) {
 	if _, err := os.Stat(a.configFile); err != nil && a.configFile != config.DefaultFile {
 		return nil, err
 	}
-	c, _ := assemble.Read(a.configFile)
+	c, mistake := assemble.Read(a.configFile)
+	if mistake == nil {
+		return c, nil
+	}
+	if good, err := assemble.LastGood(c); err == nil {
+		return good, nil
+	}
 	return c, nil
 }
 
@@ -128,33 +135,6 @@ func printJSON[T any](cmd *cobra.Command, value T) error {
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// choice is a flag that takes one of a few words.
-type choice[S ~string] struct {
-	value   S
-	choices []S
-}
-
-func choiceFlag[S ~string](cmd *cobra.Command, name, usage string, choices ...S) *choice[S] {
-	c := &choice[S]{choices: choices}
-	cmd.Flags().Var(c, name, usage+": "+text.Join(choices))
-	words := strings.Split(text.Join(choices), ", ")
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
-	return c
-}
-
-func (c *choice[S]) String() string { return string(c.value) }
-func (*choice[S]) Type() string     { return "WORD" }
-
-func (c *choice[S]) Set(word string) error {
-	for _, known := range c.choices {
-		if strings.EqualFold(word, string(known)) {
-			c.value = known
-			return nil
-		}
-	}
-	return fmt.Errorf("it is not one of %s", text.Join(c.choices))
 }
 
 // stateFile is the agent's state, with its spare copy.

@@ -3,11 +3,16 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/control"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -45,12 +50,43 @@ func (a *app) configCheck() *cobra.Command {
 			if err == nil {
 				err = assemble.TryPlugins(c)
 			}
-			if err == nil {
-				screen(cmd).Line("The configuration is valid.")
+			if err != nil {
+				return err
 			}
-			return err
+			warnings := a.warnings(c, args)
+			for _, warning := range warnings {
+				cmd.PrintErrln("warning:", text.Line(warning))
+			}
+			if warnings == nil {
+				screen(cmd).Line("The configuration is valid.")
+			} else {
+				screen(cmd).Line("The configuration is valid, with ", text.Count(len(warnings), "warning"), ".")
+			}
+			return nil
 		},
 	}
+}
+
+// warnings takes a GPU that the agent has known for one of this node, since a lost one is often ignored.
+func (a *app) warnings(c *config.Config, named []string) []string {
+	bus, _ := new(platform.Scanner).Scan(os.DirFS("/"))
+	saved, _ := stateFile(c).Read()
+	gpus := slices.Concat(bus.GPUs, bus.PassedThrough)
+	for _, d := range saved.Health.Devices {
+		gpus = append(gpus, d.Address)
+	}
+	var warnings []string
+	for _, warning := range c.Warnings(gpus) {
+		warnings = append(warnings, warning.Error())
+	}
+	ignored := config.IgnoredFiles(a.configFile)
+	if len(named) > 0 && filepath.Base(filepath.Dir(named[0])) == "conf.d" {
+		ignored = config.IgnoredFiles(filepath.Dir(named[0]))
+	}
+	for _, name := range ignored {
+		warnings = append(warnings, name+" is ignored; conf.d counts only files that end in .toml and are not hidden")
+	}
+	return warnings
 }
 
 func (a *app) configShow() *cobra.Command {

@@ -31,6 +31,7 @@ Setting up, and time:
   wait 90s                let time pass
   when TEXT => LINE[; LINE]   once, as the agent begins the step whose log line has TEXT
   pause, resume, clear [CODE], repair [STRATEGY [GPU]], slurm-sync   an operator's commands
+  silence 48h|end CODE [ENTITY]
   say TEXT, status        print
 
 The node:

@@ -54,43 +54,53 @@ func typedCode(args []string) check.Code {
 }
 
 func (a *app) explain() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "explain [CODE | [xid] NUMBER]", Short: "Say what a finding code or an Xid means, and what to do about it",
-		Example: "  fabricwarden explain FABRIC_STATE_STALE\n  fabricwarden explain 48\n  fabricwarden explain | less",
-		Args:    cobra.MaximumNArgs(2), ValidArgsFunction: completeCode,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			typedXid := regexp.MustCompile(`^(?i:xid)?[ _=:-]*(\d{1,6})$`)
-			if parts := typedXid.FindStringSubmatch(strings.Join(args, " ")); parts != nil {
-				number, _ := strconv.Atoi(parts[1])
-				return a.explainXid(cmd, number)
-			}
-			if len(args) > 1 {
-				return errors.New("name one code or one Xid, as in `fabricwarden explain xid 48`")
-			}
-			wanted := typedCode(args)
-			codes, pluginErrs := a.codes()
-			if !slices.Contains(codeNames(codes), string(wanted)) {
-				for _, err := range pluginErrs {
-					cmd.PrintErrln(text.Line(err.Error()))
-				}
-			}
-			shown := 0
-			for _, c := range codes {
-				if wanted == "" || c.Code == wanted || typedCode([]string{c.Entity}) == wanted {
-					shown++
-					if shown > 1 {
-						screen(cmd).Line()
-					}
-					screen(cmd).Explain(c)
-				}
-			}
-			if shown == 0 {
-				nearest := text.Nearest(string(wanted), codeNames(codes))
-				return fmt.Errorf("there is no code %s; did you mean %s?", wanted, nearest)
-			}
-			return nil
-		},
+		Long: "With no argument it lists the codes, a line each.",
+		Example: "  fabricwarden explain FABRIC_STATE_STALE\n  fabricwarden explain 48\n" +
+			"  fabricwarden explain --all | less",
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: completeCode,
 	}
+	all := cmd.Flags().Bool("all", false, "print the full text of every code")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		typedXid := regexp.MustCompile(`^(?i:xid)?[ _=:-]*(\d{1,6})$`)
+		if parts := typedXid.FindStringSubmatch(strings.Join(args, " ")); parts != nil {
+			number, _ := strconv.Atoi(parts[1])
+			return a.explainXid(cmd, number)
+		}
+		if len(args) > 1 {
+			return errors.New("name one code or one Xid, as in `fabricwarden explain xid 48`")
+		}
+		return a.explainCodes(cmd, typedCode(args), *all)
+	}
+	return cmd
+}
+
+func (a *app) explainCodes(cmd *cobra.Command, wanted check.Code, all bool) error {
+	codes, pluginErrs := a.codes()
+	names := codeNames(codes)
+	if !slices.Contains(names, string(wanted)) {
+		for _, err := range pluginErrs {
+			cmd.PrintErrln(text.Line(err.Error()))
+		}
+	}
+	if wanted == "" && !all {
+		screen(cmd).Codes(codes)
+		return nil
+	}
+	codes = slices.DeleteFunc(codes, func(c render.Code) bool {
+		return wanted != "" && c.Code != wanted && typedCode([]string{c.Entity}) != wanted
+	})
+	if len(codes) == 0 {
+		return fmt.Errorf("there is no code %s%s", wanted, text.SuggestCode(string(wanted), names))
+	}
+	for i, c := range codes {
+		if i > 0 {
+			screen(cmd).Line()
+		}
+		screen(cmd).Explain(c)
+	}
+	return nil
 }
 
 func (a *app) explainXid(cmd *cobra.Command, number int) error {

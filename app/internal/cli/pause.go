@@ -12,11 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/app/internal/render"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
 const (
 	defaultPause = 2 * time.Hour
-	longestPause = 366 * 24 * time.Hour
 	// The exit codes of a shell, for a command that cannot be run and for one that a signal ended.
 	exitNotFound = 127
 	exitSignal   = 128
@@ -31,30 +32,32 @@ func (a *app) pause() *cobra.Command {
 			"With a COMMAND the pause lasts as long as the command, whose exit status is returned.",
 		Example: "  fabricwarden pause --for 30m --reason 'firmware update'\n  fabricwarden pause -- apt full-upgrade",
 	}
-	length := cmd.Flags().Duration("for", defaultPause, "how long; with a COMMAND, the most")
+	length := lengthFlag(cmd, "for", defaultPause, "how long; with a COMMAND, the most")
 	reason := cmd.Flags().String("reason", "", "why, for the status and the journal")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
+		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
 			return errors.New("write a length as `--for 30m`, and a command after `--`")
-		case *length <= 0 || *length > longestPause:
-			return errors.New("--for must be more than zero and at most a year")
 		}
 		req := control.Request{Command: control.Pause, Reason: *reason, For: *length, Own: len(args) > 0}
 		if req.Own && !cmd.Flags().Changed("for") {
 			req.For = 0
 		}
-		reply, err := a.call(cmd.Context(), req, nil)
+		reply, err := a.call(cmd.Context(), req, func(waiting string) { cmd.PrintErrln(text.Line(waiting)) })
 		if err != nil {
 			return err
 		}
 		if !req.Own {
 			if p := reply.Status.Pause; p != nil {
-				until := p.Until.Local().Format(time.DateTime)
-				screen(cmd).Line("Paused until ", until, ". `fabricwarden resume` ends it sooner.")
+				screen(cmd).Line("Paused until ", render.Deadline(p.Until, reply.Status.Observed),
+					". It then ends by itself; `fabricwarden resume` ends it sooner.")
 			}
 			return nil
 		}
+		limit := ""
+		if req.For > 0 {
+			limit = ", and for at most " + text.Duration(req.For)
+		}
+		cmd.PrintErrf("Paused until the command ends%s.\n", limit)
 		// If this fails, the agent still ends the pause when it sees this process gone.
 		defer func() { _, _ = a.call(cmd.Context(), control.Request{Command: control.Resume, Own: true}, nil) }()
 		return runAttached(args)

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -27,16 +25,17 @@ func (a *app) probe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "probe", Short: "Copy real bytes between the GPUs, and verify each one",
 		Args: cobra.NoArgs, Annotations: exitsWithVerdict,
-		Long: "Copy a pattern in both directions of every pair, down the chain p2p, ipc, host_staged. " +
-			"What it finds becomes findings.\n" +
+		Long: "Copy a pattern in both directions of every pair, down the chain p2p, ipc, host_staged, " +
+			"and test NVLink multicast.\nWhat it finds becomes findings.\n" +
 			"It refuses a GPU that is in use, and a node that is paused or being repaired.\n\n" +
-			"It exits 0 if all is well, 1 if a pair fell back, 2 if one failed, and 3 if it could not run.",
+			"It exits 0 if all is well, 1 if a pair fell back or was slow, 2 if one or multicast failed,\n" +
+			"and 3 if it could not run.",
 		Example: "  fabricwarden probe\n  fabricwarden probe --gpus 0,3 --transport ipc --size 8MiB",
 	}
 	asJSON, size := jsonFlag(cmd), byteSize(probe.DefaultSize)
 	gpus := cmd.Flags().StringSlice("gpus", nil, "only this `LIST` of GPUs, by number, name, UUID or PCI address")
 	transport := choiceFlag(cmd, "transport", "try only this `TRANSPORT`", chain.Transports...)
-	cmd.Flags().Var(&size, "size", "the `BYTES` in each copy, from 1KiB to 128MiB")
+	cmd.Flags().Var(&size, "size", "the `BYTES` in each copy, from 1KiB to 128MiB; speed is judged from 32MiB")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := assemble.Read(a.configFile)
 		if err != nil {
@@ -53,13 +52,13 @@ func (a *app) probe() *cobra.Command {
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		copies, err := p.Run(ctx)
+		result, err := p.Run(ctx)
 		if err != nil {
 			return err
 		}
-		verdict, summary := sumUp(copies)
+		verdict, summary := sumUp(result)
 		if *asJSON {
-			err = printJSON(cmd, probeJSON{verdict, int(size), copies})
+			err = printJSON(cmd, probeJSON{verdict, int(size), result.Copies, result.Multicast})
 		} else {
 			screen(cmd).Line("\n", summary)
 		}
@@ -69,9 +68,10 @@ func (a *app) probe() *cobra.Command {
 }
 
 type probeJSON struct {
-	Verdict status.Verdict `json:"verdict"`
-	Bytes   int            `json:"bytes"`
-	Copies  []probe.Copy   `json:"copies"`
+	Verdict   status.Verdict  `json:"verdict"`
+	Bytes     int             `json:"bytes"`
+	Copies    []probe.Copy    `json:"copies"`
+	Multicast probe.Multicast `json:"multicast"`
 }
 
 func showCopy(out render.Screen, done, total int, c probe.Copy) {
@@ -81,46 +81,35 @@ func showCopy(out render.Screen, done, total int, c probe.Copy) {
 	}
 	if c.Failed() {
 		colour = render.Red
-	} else if c.Fallback {
+	} else if c.Fallback || c.Slow != "" {
 		colour = render.Yellow
 	}
 	transport := out.Paint(colour, fmt.Sprintf("%-12s", cmp.Or(c.Transport, "FAILED")))
 	out.Line(fmt.Sprintf("%2d/%d  %-14s", done, total, route), transport,
-		fmt.Sprintf(" tries %d %7.1f GB/s  ", c.Tries, c.GBps), text.Line(strings.Join(c.Errors, "; ")))
+		fmt.Sprintf(" tries %d %7.1f GB/s  ", c.Tries, c.GBps), text.Line(strings.Join(c.Errors, "; ")+" "+c.Slow))
 }
 
-func sumUp(copies []probe.Copy) (status.Verdict, string) {
+func sumUp(result probe.Result) (status.Verdict, string) {
+	copies := result.Copies
 	count := func(test func(probe.Copy) bool) int {
 		return len(copies) - len(slices.DeleteFunc(slices.Clone(copies), test))
 	}
 	failed, fellBack := count(probe.Copy.Failed), count(func(c probe.Copy) bool { return c.Fallback })
-	summary := fmt.Sprintf("%d of %d copies arrived intact; %d of those on a fallback.",
-		len(copies)-failed, len(copies), fellBack)
+	slow := count(func(c probe.Copy) bool { return c.Slow != "" })
+	summary := fmt.Sprintf("%d of %d copies arrived intact", len(copies)-failed, len(copies))
+	if fellBack > 0 {
+		summary += fmt.Sprintf("; %d of those on a fallback", fellBack)
+	}
+	if slow > 0 {
+		summary += fmt.Sprintf("; %d of those too slowly", slow)
+	}
+	multicast := result.Multicast
+	summary += fmt.Sprintf(".\nMulticast: %s (%s).", multicast.Outcome.Words(), text.Line(multicast.Detail))
 	switch {
-	case failed > 0:
+	case failed > 0, multicast.Outcome == probe.Failed:
 		return status.Unhealthy, summary
-	case fellBack > 0:
+	case fellBack+slow > 0:
 		return status.Warning, summary
 	}
-	return status.Healthy, fmt.Sprintf("%d of %d copies arrived intact.", len(copies), len(copies))
-}
-
-// byteSize is a flag such as 65536, 64K or 64MiB. Every suffix is a power of two.
-type byteSize int
-
-var sizeForm = regexp.MustCompile(`^(\d{1,9}) ?(?:([kmg])i?)?b?$`)
-
-func (b *byteSize) String() string { return fmt.Sprintf("%dMiB", *b>>20) }
-func (*byteSize) Type() string     { return "BYTES" }
-
-func (b *byteSize) Set(s string) error {
-	if parts := sizeForm.FindStringSubmatch(strings.ToLower(s)); parts != nil {
-		n, _ := strconv.Atoi(parts[1])
-		n <<= map[string]int{"k": 10, "m": 20, "g": 30}[parts[2]]
-		if n >= probe.MinSize && n <= probe.MaxSize {
-			*b = byteSize(n)
-			return nil
-		}
-	}
-	return errors.New("it is not a size from 1KiB to 128MiB")
+	return status.Healthy, summary
 }

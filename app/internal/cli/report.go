@@ -14,8 +14,8 @@ import (
 func (a *app) report() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "report", Short: "Write a tarball for a vendor ticket", Args: cobra.NoArgs,
-		Long: "Pack the status, history, events, device identities, versions and NVIDIA's own log lines, " +
-			"and print the file's name.\n" +
+		Long: "Pack a summary with the serial numbers, the status, history, counters, and the log lines of this\n" +
+			"boot and the one before, and print the file's name.\n" +
 			"It leaves out the arguments of hooks and the settings of plugins, and never touches the driver. " +
 			"Run it as root to get the logs.",
 	}
@@ -30,7 +30,7 @@ func (a *app) report() *cobra.Command {
 		name := cmp.Or(*output, "fabricwarden-report-"+time.Now().UTC().Format(bundle.NameFormat)+".tar.gz")
 		contents := bundle.Contents{
 			Node: host.Local(c.RuntimeDir), Config: c, Status: known.Status, History: known.History, Version: Version,
-			Events: logged.Events,
+			Events: logged.Events, PreviousBoot: true,
 		}
 		if err := bundle.Create(cmd.Context(), name, contents); err != nil {
 			return err

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,9 +44,13 @@ func (a *app) run() *cobra.Command {
 func (a *app) runAgent(ctx context.Context) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	c, err := assemble.Load(a.configFile)
+	c, configProblem, err := assemble.LoadOrFallBack(a.configFile)
 	if err != nil {
 		return err
+	}
+	var fallback *config.Config
+	if configProblem != "" {
+		fallback = c
 	}
 	sockets := filepath.Join(c.RuntimeDir, "plugins")
 	lock, err := claimRuntimeDir(c.RuntimeDir, sockets)
@@ -71,7 +74,12 @@ func (a *app) runAgent(ctx context.Context) error {
 			Node: node, Config: s.Config, Status: s.Status, History: s.History, Events: s.Events, Version: Version,
 		}
 	}
-	warden := agent.New(agent.Options{
+	var warden *agent.Agent
+	latest := func(ctx context.Context) (bundle.Contents, error) {
+		s, err := warden.Latest(ctx)
+		return contents(s), err
+	}
+	warden = agent.New(agent.Options{
 		Node: node, Config: c, Plugins: assemble.Processes(sockets), Log: log, State: file.Open(log), Save: file.Write,
 		Outputs: []report.Output{
 			journal.Output(send),
@@ -79,8 +87,11 @@ func (a *app) runAgent(ctx context.Context) error {
 			textfile.Output(Version),
 			hooks.Output(node.Run, log),
 			nvsentinel.Output(nvsentinel.Send),
+			bundle.Output(latest, log),
+			assemble.KeepLastGood(fallback),
 		},
-		Reload: func() (*config.Config, error) { return assemble.Load(a.configFile) },
+		ConfigProblem: configProblem,
+		Reload:        func() (*config.Config, error) { return assemble.Load(a.configFile) },
 		SaveEvidence: func(ctx context.Context, s agent.Snapshot) error {
 			return bundle.SaveEvidence(ctx, contents(s))
 		},
@@ -93,9 +104,10 @@ func (a *app) runAgent(ctx context.Context) error {
 		Prove: func(ctx context.Context, s agent.Snapshot) error {
 			return assemble.Prove(ctx, assemble.Probe(node, s.Config, s.Status.Devices))
 		},
-		OnClear: func(code check.Code) error {
-			return probe.Clear(gpu.Dir(c.RuntimeDir), code == "" || strings.HasPrefix(string(code), "TRANSPORT_"))
+		Probe: func(ctx context.Context, s agent.Snapshot) error {
+			return assemble.ProbeIfIdle(ctx, assemble.Probe(node, s.Config, s.Status.Devices))
 		},
+		OnClear: func(code check.Code) error { return probe.Clear(gpu.Dir(c.RuntimeDir), code) },
 	})
 	go control.Serve(ctx, listener, warden)
 	go notify.Watchdog(ctx, warden.Alive)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/control"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
 const exitCodesHelp = "\n\nIt exits 0 for healthy or not_applicable, 1 for warning, 2 for unhealthy, " +
@@ -45,6 +47,8 @@ func withoutAgent(err error) status.Status {
 		Checks:   []status.Check{},
 		Findings: []status.Finding{},
 		Pending:  []status.Finding{},
+		Silenced: []status.Silenced{},
+		Host:     platform.HostName(os.DirFS("/")),
 	}
 }
 

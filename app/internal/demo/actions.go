@@ -2,12 +2,15 @@ package demo
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
 // allGPUs stands for the whole board, in the place of one GPU's address.
@@ -69,6 +72,16 @@ func (p *Player) prove(address string) (err error) {
 		log.passed, log.unproved = true, slices.DeleteFunc(slices.Clone(log.unproved), covered)
 	})
 	return err
+}
+
+// probeIfIdle stands for the probe of [probe] every. It takes time, and finds nothing.
+func (p *Player) probeIfIdle(ctx context.Context) error {
+	const takes = 20 * time.Second
+	if p.Node.Busy(allGPUs) != "" || !clock.Sleep(ctx, p.Node.Clock, takes) {
+		return recovery.ErrNotStarted
+	}
+	p.Probes.Add(1)
+	return nil
 }
 
 // Proved reports whether a proof has passed since the agent last touched the GPUs or Fabric Manager.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/agent"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/text"
@@ -30,6 +31,8 @@ func (p *Player) command(ctx context.Context, l line) error {
 			return a.Pause(ctx, l.rest, pauseFor, 0)
 		case l.verb == "resume":
 			return a.Resume(0)
+		case l.verb == "silence":
+			return silence(ctx, a, l.rest)
 		case l.verb == "clear" && l.rest == "--counts":
 			return a.Clear(ctx, "", true)
 		case l.verb == "clear":
@@ -44,6 +47,24 @@ func (p *Player) command(ctx context.Context, l line) error {
 	}
 	// The next line comes after the reads of the GPUs that the command has set off.
 	p.advance(ctx, commandPoll)
+	return err
+}
+
+// silence takes "48h CODE [ENTITY]" or "end CODE [ENTITY]".
+func silence(ctx context.Context, a *agent.Agent, words string) error {
+	length, rest := cutWord(words)
+	typed, entity := cutWord(rest)
+	code := check.Code(strings.ToUpper(typed))
+	if entity == "fm" || entity == "persistenced" {
+		entity = unitName(entity)
+	}
+	if length == "end" {
+		return a.EndSilence(ctx, code, entity)
+	}
+	d, err := parseWait(length)
+	if err == nil {
+		_, err = a.Silence(ctx, code, entity, "a scenario", d)
+	}
 	return err
 }
 

@@ -149,7 +149,7 @@ func TestAMalformedLineIsNamed(t *testing.T) {
 		"when a => when b => stop":       "cannot hold another",
 		"config":                         "a setting is missing",
 		"config recovery.alow = []":      "did you mean recovery.allow",
-		`config interval = "1ms"`:        "the least that a scenario can have is 1s",
+		`config interval = "100ms"`:      "the least that a scenario can have is 1s",
 		`config checks.x.command=["/x"]`: "only the built-in checks",
 		"pause":                          "the agent is not running",
 		"state healthy":                  "the agent is not running",

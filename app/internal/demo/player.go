@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
@@ -28,6 +29,9 @@ type Player struct {
 	Node *sim.Node
 	// OnLine, if set, hears of each line as it is played.
 	OnLine func(line string)
+
+	// Probes counts the runs of [probe] every that came to their end.
+	Probes atomic.Int64
 
 	settings []string
 	// process is the agent that was started last, or nil after a stop.
@@ -73,7 +77,7 @@ func verbs() map[string]verb {
 		"reboot": alone((*Player).reboot), "power-cycle": alone((*Player).powerCycle),
 
 		"pause": (*Player).command, "resume": (*Player).command,
-		"clear": (*Player).command, "repair": (*Player).command,
+		"clear": (*Player).command, "repair": (*Player).command, "silence": (*Player).command,
 
 		"expect": withWords((*Player).expect), "raised": withWords((*Player).raised),
 		"state": withWords((*Player).state), "check": withWords((*Player).check),

@@ -87,6 +87,7 @@ func (p *Player) startAgent(ctx context.Context) error {
 		},
 		Prove:    func(context.Context, agent.Snapshot) error { return p.prove(allGPUs) },
 		ProveGPU: func(_ context.Context, _ agent.Snapshot, d check.Device) error { return p.prove(d.Address) },
+		Probe:    func(ctx context.Context, _ agent.Snapshot) error { return p.probeIfIdle(ctx) },
 		OnClear:  func(check.Code) error { return nil },
 	})
 	started.loop.Go(func() { started.agent.Run(running) })

@@ -158,6 +158,9 @@ func validateWords(l line) error {
 		return refuseIf(strings.Contains(l.rest, " "), "clear takes at most one word")
 	case "repair":
 		return refuseIf(len(strings.Fields(l.rest)) > 2, "repair takes at most a strategy and a GPU")
+	case "silence":
+		words := len(strings.Fields(l.rest))
+		return refuseIf(words < 2 || words > 3, "write it as silence 48h CODE [ENTITY], or silence end CODE [ENTITY]")
 	case "told":
 		return refuseIf(!strings.Contains(l.rest, " "), "write it as told PROGRAM TEXT")
 	case "once", "never":

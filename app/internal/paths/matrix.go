@@ -11,9 +11,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
-// linkGBps is the payload rate of one link in one direction, by NVML's number for its generation.
-var linkGBps = map[int]float64{1: 20, 2: 25, 3: 25, 4: 25, 5: 25, 6: 25, 7: 50}
-
 // slowShare is the share of its peers' median below which a measured rate stands out.
 const slowShare = 0.75
 
@@ -59,33 +56,18 @@ func Build(gpus []board.GPU, record chain.Record) Matrix {
 			}
 			route := record.Route(from.Address, to.Address)
 			path := cmp.Or(from.Peers[to.Address], gpu.Host)
-			p := Pair{From: from.Name, To: to.Name, Path: path, Breakers: route.Breakers}
+			p := Pair{From: from.Name, To: to.Name, Path: path, Breakers: route.Breakers, Worse: route.Slow}
 			if route.At > 0 {
 				p.Measured = new(route.Result)
 			}
 			if p.Path == gpu.NVLink {
-				there, rate := linksTo(from, to)
-				back, _ := linksTo(to, from)
-				p.Links = min(there, back)
-				p.EstimateGBps = float64(p.Links) * rate
+				p.Links, p.EstimateGBps = from.NVLinksTo(to.GPU)
 			}
 			m.Pairs = append(m.Pairs, p)
 		}
 	}
 	m.markWorse()
 	return m
-}
-
-// linksTo counts the links that go straight to the peer, or if none does, those that go to a switch.
-func linksTo(g, peer board.GPU) (count int, rate float64) {
-	byPeer := map[string]int{}
-	for _, link := range g.Links {
-		if link.Up {
-			byPeer[link.Peer]++
-			rate = linkGBps[link.Version]
-		}
-	}
-	return cmp.Or(byPeer[peer.Address], byPeer[""]), rate
 }
 
 var pathRank = map[gpu.Path]float64{gpu.Host: 0, gpu.PCIe: 1, gpu.NVLink: 2}
@@ -118,6 +100,7 @@ func (m Matrix) markWorse() {
 			m.Pairs[i].Worse = "the last probe failed"
 		case p.Measured != nil && p.Measured.Fallback:
 			m.Pairs[i].Worse = "the last probe fell back to " + string(p.Measured.Transport)
+		case p.Worse != "":
 		case pathRank[p.Path] < usualPath:
 			m.Pairs[i].Worse = "a lower path than its peers"
 		case p.Path == gpu.NVLink && float64(p.Links) < usualLinks:

@@ -78,7 +78,11 @@ func (t Targets) exclude(m Matrix, s status.Status) error {
 			t.LeftOut[g.Name] = "MIG is on"
 		}
 	}
-	for _, f := range slices.Concat(s.Pending, s.Findings) {
+	// A silence returns the node to service. It does not make a broken GPU a good choice.
+	silenced := slices.DeleteFunc(s.SilencedFindings(), func(f status.Finding) bool {
+		return f.Severity != check.Fatal || f.Entity.GPUs() == nil
+	})
+	for _, f := range slices.Concat(silenced, s.Pending, s.Findings) {
 		switch gpus := f.Entity.GPUs(); {
 		case len(gpus) == 1:
 			t.LeftOut[gpus[0]] = string(f.Code)

@@ -60,6 +60,22 @@ func rule(r check.Rule) string {
 	return "at once, after boot grace"
 }
 
+// Codes writes one line for each code, with the first sentence of its meaning.
+func (s Screen) Codes(codes []Code) {
+	var rows [][]string
+	for _, c := range codes {
+		sentence, _, _ := strings.Cut(text.Line(c.Meaning), ". ")
+		name := strings.TrimSpace(string(c.Code) + " " + c.Entity)
+		rows = append(rows, []string{name, string(c.Severity), strings.TrimSuffix(sentence, ".") + "."})
+	}
+	s.Table(rows, func(row, column int) Colour {
+		if column == 1 {
+			return severityColour(codes[row].Severity)
+		}
+		return ""
+	})
+}
+
 // Explain writes all that is known of a code.
 func (s Screen) Explain(c Code) {
 	origin := fmt.Sprintf(" (%s, from the %s check)", c.Severity, c.Check)

@@ -19,9 +19,9 @@ func (s Screen) Status(st status.Status) {
 	}
 	s.Line(s.Paint(verdictColours[st.Verdict], verdict), rest)
 	s.Line()
-	rows := [][]string{{"CHECK", "VERDICT"}}
+	rows := [][]string{{"CHECK", "VERDICT", "SEEN"}}
 	for _, c := range st.Checks {
-		rows = append(rows, []string{c.Name, string(c.Verdict), text.Line(c.Reason)})
+		rows = append(rows, []string{c.Name, string(c.Verdict), text.Line(cmp.Or(c.Reason, c.Summary))})
 	}
 	s.Table(rows, func(row, column int) Colour {
 		if row > 0 && column == 1 {
@@ -44,8 +44,35 @@ func (s Screen) Status(st status.Status) {
 			s.Field("for "+ago(f.Since, st.Observed), fmt.Sprintf("%s: %s", f.Code, f.Message))
 		}
 	}
+	if len(st.Silenced) > 0 {
+		s.Line()
+		s.Silences(st)
+	}
 	s.Line()
 	s.footer(st)
+}
+
+// Silences writes each silence, with the findings that stand under it.
+func (s Screen) Silences(st status.Status) {
+	if len(st.Silenced) == 0 {
+		s.Line("Nothing is silenced.")
+	}
+	for _, silence := range st.Silenced {
+		subject := s.Paint(Yellow, text.Line(silence.Subject()))
+		s.Line(subject, " is silenced until ", Deadline(silence.Until, st.Observed))
+		s.Field("reason", silence.Reason)
+		if len(silence.Findings) == 0 {
+			s.Field("what", "no such finding stands now")
+		}
+		for _, f := range silence.Findings {
+			s.Field("what", fmt.Sprintf("%s, for %s: %s", f.Severity, ago(f.Since, st.Observed), f.Message))
+		}
+	}
+}
+
+// Deadline writes a moment to come, and how far off it is.
+func Deadline(until, now time.Time) string {
+	return fmt.Sprintf("%s (in %s)", until.Local().Format(time.DateTime+" MST"), ago(now.Truncate(time.Second), until))
 }
 
 func ago(since, now time.Time) string {
@@ -66,7 +93,22 @@ func severityColour(severity check.Severity) Colour {
 func (s Screen) finding(f status.Finding, now time.Time) {
 	s.Line()
 	summary := fmt.Sprintf(" on %s, %s, for %s", f.Entity, f.Severity, ago(f.Since, now))
-	s.Line(s.Paint(severityColour(f.Severity), string(f.Code)), summary)
+	s.Line(s.PaintCode(f.Code, f.Severity), summary)
+	s.FindingFields(f)
+}
+
+// PaintCode colours a code by its severity.
+func (s Screen) PaintCode(code check.Code, severity check.Severity) string {
+	return s.Paint(severityColour(severity), text.Line(string(code)))
+}
+
+// PaintVerdict colours a verdict.
+func (s Screen) PaintVerdict(v status.Verdict) string {
+	return s.Paint(verdictColours[v], text.Line(string(v)))
+}
+
+// FindingFields writes what is known of a finding, below its heading.
+func (s Screen) FindingFields(f status.Finding) {
 	s.Field("what", f.Message)
 	if d := f.Device; d.Address != "" {
 		s.Field("device", describeDevice(d))
@@ -94,6 +136,9 @@ func describeDevice(d check.Device) string {
 	described := fmt.Sprintf("%s, %s, serial %s", d.Address, uuid, serial)
 	if d.Slot > 0 {
 		described += fmt.Sprint(", slot ", d.Slot)
+	}
+	if d.Model != "" {
+		described += ", " + d.Model
 	}
 	return described
 }
@@ -134,12 +179,18 @@ func (s Screen) recovery(st status.Status) {
 func (s Screen) footer(st status.Status) {
 	s.recovery(st)
 	if driver := st.Node["driver"]; driver != "" {
-		s.Field("node", fmt.Sprintf("%s, %d GPUs, driver %s", st.Node["platform"], len(st.Devices), driver))
+		s.Field("node", fmt.Sprintf("%s, %s, driver %s", st.Host, st.Node["platform"], driver))
+	}
+	if len(st.Ignored) > 0 {
+		s.Field("ignored", strings.Join(st.Ignored, "; "))
+	}
+	if len(st.NotCovered) > 0 && st.Verdict.Usable() {
+		s.Field("limits", "not covered: "+strings.Join(st.NotCovered, "; "))
 	}
 	if p := st.Pause; p != nil {
 		until := "its command ends"
 		if !p.Until.IsZero() {
-			until = p.Until.Local().Format(time.DateTime)
+			until = Deadline(p.Until, st.Observed)
 		}
 		reason := cmp.Or(p.Reason, "no reason given")
 		s.Field("paused", fmt.Sprintf("until %s: %s. `fabricwarden resume` ends it.", until, reason))

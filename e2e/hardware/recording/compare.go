@@ -111,6 +111,7 @@ func (c *comparison) withSMI(read nvml.Recording) error {
 		g, shown := s.GPUs[i], c.query.GPUs[i]
 		c.place = fmt.Sprint("GPU ", i)
 		c.gpu(g, shown)
+		c.product(g.Product, shown)
 		c.fabric(g.Fabric, shown.Fabric)
 		c.memory(g.Memory, shown.queriedMemory)
 		c.thermal(g.Thermal, shown.queriedThermal)
@@ -173,6 +174,15 @@ func (c *comparison) gpu(g gpu.GPU, shown QueriedGPU) {
 	c.equal("gpus.persistent", persistence, shown.Persistence)
 	c.orZero("gpus.mig", enabled(g.MIG), enabled(false), shown.MIG)
 	c.word("gpus.recovery_action", int(g.Recovery), recoveryActions, shown.Recovery)
+}
+
+func (c *comparison) product(p gpu.Product, shown QueriedGPU) {
+	c.orZero("gpus.product.model", p.Model, "", shown.Product)
+	c.orZero("gpus.product.vbios", p.VBIOS, "", shown.VBIOS)
+	// nvidia-smi shows whole MiB, and a GPU has a whole number of them.
+	c.orZero("gpus.product.memory", fmt.Sprint(float64(p.Memory)/(1<<20), " MiB"), "0 MiB", shown.Memory)
+	modes := map[string]string{"on": enabled(true), "off": enabled(false), "not supported": notAvailable}
+	c.equal("gpus.product.ecc", modes[p.ECC], shown.ECC)
 }
 
 func enabled(on bool) string {

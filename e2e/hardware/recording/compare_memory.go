@@ -29,6 +29,9 @@ type queriedErrors struct {
 	SRAMParity string `xml:"sram_uncorrectable_parity"`
 	SRAMSECDED string `xml:"sram_uncorrectable_secded"`
 	SRAMWorn   string `xml:"sram_threshold_exceeded"`
+
+	DRAMCorrected string `xml:"dram_correctable"`
+	SRAMCorrected string `xml:"sram_correctable"`
 }
 
 func (e queriedErrors) total() string { return sum(e.DRAM, e.SRAM, e.SRAMParity, e.SRAMSECDED) }
@@ -58,6 +61,7 @@ func (c *comparison) memory(m gpu.Memory, shown queriedMemory) {
 	c.expect("gpus.memory.supported", fmt.Sprint(m.Supported), m.Supported == (anything != notAvailable), anything)
 	c.expect("gpus.memory.error", m.Err.String(), m.Err == gpu.OK, "a working GPU")
 	count("gpus.memory.uncorrectable", m.Uncorrectable, shown.Volatile.total())
+	count("gpus.memory.corrected", m.Corrected, sum(shown.Volatile.DRAMCorrected, shown.Volatile.SRAMCorrected))
 	count("gpus.memory.lifetime", m.Lifetime, shown.Aggregate.total())
 	flag("gpus.memory.sram_worn", m.SRAMWorn, shown.Aggregate.SRAMWorn)
 	count("gpus.memory.remapped_rows", m.RemappedRows, remapped)

@@ -19,6 +19,9 @@ type Query struct {
 type QueriedGPU struct {
 	BusID       string `xml:"id,attr"`
 	Product     string `xml:"product_name"`
+	VBIOS       string `xml:"vbios_version"`
+	Memory      string `xml:"fb_memory_usage>total"`
+	ECC         string `xml:"ecc_mode>current_ecc"`
 	UUID        string `xml:"uuid"`
 	Serial      string `xml:"serial"`
 	Minor       string `xml:"minor_number"`

@@ -97,6 +97,7 @@ func TestRecordSaveAndReplay(t *testing.T) {
 			"gpus.links.index", "gpus.memory.supported", "gpus.minor", "gpus.pci",
 			"gpus.pcie.generation", "gpus.pcie.max_generation", "gpus.pcie.max_width", "gpus.pcie.replays",
 			"gpus.pcie.utilization", "gpus.pcie.width", "gpus.peers", "gpus.persistent",
+			"gpus.product.ecc", "gpus.product.memory", "gpus.product.model", "gpus.product.vbios",
 			"gpus.serial", "gpus.slot", "gpus.thermal.supported", "gpus.uuid",
 		}},
 		{driver: driver580, settings: "init=18", differ: []Field{"gpus", "init"}},

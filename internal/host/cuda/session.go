@@ -6,9 +6,11 @@ import "C"
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"time"
 	"unsafe"
 )
 
@@ -20,11 +22,14 @@ const (
 // session holds a worker's contexts and buffers. After the first failure in a request its methods do nothing,
 // so callers need not test each call.
 type session struct {
+	library unsafe.Pointer
 	size    C.size_t
 	gpus    map[string]*device
 	failure *Failure
 	// sent and received are pinned host memory.
 	sent, received []byte
+	// blocks are the buffers of a memory test.
+	blocks []C.CUdeviceptr
 }
 
 // device has the one context and the one buffer that a GPU gets.
@@ -44,13 +49,24 @@ func (s *session) call(name string, call func() C.CUresult) {
 	}
 }
 
+// undo makes a call even after a failure, and keeps the first one.
+func (s *session) undo(name string, call func() C.CUresult) {
+	first := s.failure
+	if first == nil || !first.Code.IsSticky() {
+		s.failure = nil
+		s.call(name, call)
+		s.failure = cmp.Or(first, s.failure)
+	}
+}
+
 func (s *session) start(library string, size int) {
 	path := C.CString(library)
 	defer C.free(unsafe.Pointer(path))
-	if missing := C.load_driver(path); missing != nil && *missing == 0 {
+	s.library = C.dlopen(path, C.RTLD_NOW)
+	if s.library == nil {
 		const message = "libcuda.so.1 cannot be loaded; it comes with the driver's libraries"
 		s.failure = &Failure{Message: message, NoLibrary: true}
-	} else if missing != nil {
+	} else if missing := C.find_driver_calls(s.library); missing != nil {
 		s.failure = &Failure{Message: "libcuda.so.1 is too old: it has no " + C.GoString(missing)}
 	}
 	s.size = C.size_t(size)
@@ -93,7 +109,8 @@ func (s *session) pin(buffer *[]byte) {
 }
 
 // enablePeers must come before a peer copy, which would otherwise go through the host and still succeed.
-func (s *session) enablePeers(d, peer *device) {
+// Without switches a GPU may have only eight peers at once, so the caller disables each after use.
+func (s *session) enablePeers(d, peer *device) (disable func()) {
 	var can C.int
 	s.call("cuDeviceCanAccessPeer", func() C.CUresult { return C.call_cuDeviceCanAccessPeer(&can, d.id, peer.id) })
 	if s.failure == nil && can == 0 {
@@ -101,6 +118,13 @@ func (s *session) enablePeers(d, peer *device) {
 	}
 	s.use(d)
 	s.call("cuCtxEnablePeerAccess", func() C.CUresult { return C.call_cuCtxEnablePeerAccess(peer.context, 0) })
+	if s.failure != nil {
+		return func() {}
+	}
+	return func() {
+		s.undo("cuCtxSetCurrent", func() C.CUresult { return C.call_cuCtxSetCurrent(d.context) })
+		s.undo("cuCtxDisablePeerAccess", func() C.CUresult { return C.call_cuCtxDisablePeerAccess(peer.context) })
+	}
 }
 
 // timed runs one copy in d's context, waits for it, and returns its seconds.
@@ -115,16 +139,27 @@ func (s *session) timed(d *device, name string, transfer func() C.CUresult) floa
 	return float64(milliseconds) / 1000
 }
 
-func (s *session) upload(d *device, from []byte) float64 {
+// fastest repeats a copy for as long as load, and returns the seconds of the quickest. It makes at least two, since
+// the first also pays for setting the path up.
+func (s *session) fastest(load time.Duration, transfer func() float64) float64 {
+	began := time.Now()
+	seconds := min(transfer(), transfer())
+	for s.failure == nil && time.Since(began) < load {
+		seconds = min(seconds, transfer())
+	}
+	return seconds
+}
+
+func (s *session) upload(d *device, to C.CUdeviceptr, from []byte) float64 {
 	return s.timed(d, "cuMemcpyHtoD", func() C.CUresult {
-		return C.call_cuMemcpyHtoDAsync_v2(d.buffer, unsafe.Pointer(&from[0]), s.size, nil)
+		return C.call_cuMemcpyHtoDAsync_v2(to, unsafe.Pointer(&from[0]), s.size, nil)
 	})
 }
 
-func (s *session) download(d *device) float64 {
+func (s *session) download(d *device, from C.CUdeviceptr) float64 {
 	clear(s.received)
 	return s.timed(d, "cuMemcpyDtoH", func() C.CUresult {
-		return C.call_cuMemcpyDtoHAsync_v2(unsafe.Pointer(&s.received[0]), d.buffer, s.size, nil)
+		return C.call_cuMemcpyDtoHAsync_v2(unsafe.Pointer(&s.received[0]), from, s.size, nil)
 	})
 }
 
@@ -141,7 +176,7 @@ func (s *session) export(d *device) []byte {
 	return C.GoBytes(unsafe.Pointer(&handle), C.sizeof_CUipcMemHandle)
 }
 
-func (s *session) copyImported(exported []byte, to *device) float64 {
+func (s *session) copyImported(exported []byte, to *device, load time.Duration) float64 {
 	var handle C.CUipcMemHandle
 	var from C.CUdeviceptr
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&handle)), C.sizeof_CUipcMemHandle), exported)
@@ -149,8 +184,10 @@ func (s *session) copyImported(exported []byte, to *device) float64 {
 	s.call("cuIpcOpenMemHandle", func() C.CUresult {
 		return C.call_cuIpcOpenMemHandle_v2(&from, handle, lazyPeerAccess)
 	})
-	seconds := s.timed(to, "cuMemcpyDtoD", func() C.CUresult {
-		return C.call_cuMemcpyDtoDAsync_v2(to.buffer, from, s.size, nil)
+	seconds := s.fastest(load, func() float64 {
+		return s.timed(to, "cuMemcpyDtoD", func() C.CUresult {
+			return C.call_cuMemcpyDtoDAsync_v2(to.buffer, from, s.size, nil)
+		})
 	})
 	s.call("cuIpcCloseMemHandle", func() C.CUresult { return C.call_cuIpcCloseMemHandle(from) })
 	return seconds
@@ -158,7 +195,7 @@ func (s *session) copyImported(exported []byte, to *device) float64 {
 
 func (s *session) fill(d *device, seed uint64) {
 	pattern(s.sent, seed)
-	s.upload(d, s.sent)
+	s.upload(d, d.buffer, s.sent)
 }
 
 // pattern differs for every seed, so that bytes left over from another copy cannot pass for this one's.
@@ -170,8 +207,8 @@ func pattern(buffer []byte, seed uint64) {
 	copy(buffer, binary.LittleEndian.AppendUint64(nil, random.Uint64()))
 }
 
-func (s *session) verify(d *device) {
-	s.download(d)
+func (s *session) verify(d *device, buffer C.CUdeviceptr) {
+	s.download(d, buffer)
 	if s.failure != nil || bytes.Equal(s.sent, s.received) {
 		return
 	}

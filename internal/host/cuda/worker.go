@@ -1,5 +1,5 @@
 // Package cuda moves and verifies real bytes through libcuda. Only the probe's short-lived workers call it.
-// They never free anything: teardown on a dead device can hang, and the end of a process needs none.
+// They free no buffer or context: teardown on a dead device can hang, and the end of a process needs none.
 package cuda
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"runtime"
+	"time"
 )
 
 // WorkerCommand is the hidden command that runs Serve.
@@ -25,6 +26,14 @@ const (
 	// Export fills From and returns a handle, which Import opens in another worker and copies to To.
 	Export Op = "export"
 	Import Op = "import"
+	// Multicast binds memory of each GPU in Team to one multicast object, and undoes that.
+	Multicast Op = "multicast"
+	// Allocate takes nearly all of To's memory in blocks. Write and Verify work on Count of them, from First.
+	Allocate Op = "allocate"
+	Write    Op = "write"
+	Verify   Op = "verify"
+	// Stream only keeps To's link to the host busy.
+	Stream Op = "stream"
 )
 
 // Request is one line to a worker. GPUs are named by PCI address.
@@ -35,6 +44,12 @@ type Request struct {
 	From, To string
 	Seed     uint64
 	Handle   []byte `json:",omitempty"`
+	// Load is for how long a copy is repeated.
+	Load         time.Duration `json:",omitempty"`
+	Team         []string      `json:",omitempty"`
+	First, Count int           `json:",omitempty"`
+	// Inverted flips every bit of a memory test's pattern.
+	Inverted bool `json:",omitempty"`
 }
 
 // Reply is one line back.
@@ -43,6 +58,9 @@ type Reply struct {
 	// Seconds is how long the copy took, by CUDA's events.
 	Seconds float64
 	Handle  []byte `json:",omitempty"`
+	// Blocks is how many Allocate has, and Total the GPU's memory in bytes.
+	Blocks int    `json:",omitempty"`
+	Total  uint64 `json:",omitempty"`
 }
 
 // Serve answers requests until in ends, or a sticky error makes the process unusable.
@@ -73,17 +91,16 @@ func (s *session) handle(req Request) (reply Reply) {
 		s.start(req.Library, req.Size)
 	case Peer:
 		from, to := s.open(req.From), s.open(req.To)
-		s.enablePeers(from, to)
-		s.enablePeers(to, from)
+		defer s.enablePeers(from, to)()
+		defer s.enablePeers(to, from)()
 		s.fill(from, req.Seed)
-		s.copyPeer(from, to) // the first copy also pays for setting the path up
-		reply.Seconds = s.copyPeer(from, to)
-		s.verify(to)
+		reply.Seconds = s.fastest(req.Load, func() float64 { return s.copyPeer(from, to) })
+		s.verify(to, to.buffer)
 	case Staged:
 		from, to := s.open(req.From), s.open(req.To)
 		s.fill(from, req.Seed)
-		reply.Seconds = s.download(from) + s.upload(to, s.received)
-		s.verify(to)
+		reply.Seconds = s.download(from, from.buffer) + s.upload(to, to.buffer, s.received)
+		s.verify(to, to.buffer)
 	case Export:
 		from := s.open(req.From)
 		s.fill(from, req.Seed)
@@ -91,8 +108,17 @@ func (s *session) handle(req Request) (reply Reply) {
 	case Import:
 		to := s.open(req.To)
 		pattern(s.sent, req.Seed)
-		reply.Seconds = s.copyImported(req.Handle, to)
-		s.verify(to)
+		reply.Seconds = s.copyImported(req.Handle, to, req.Load)
+		s.verify(to, to.buffer)
+	case Multicast:
+		s.multicast(req.Team)
+	case Allocate:
+		reply.Blocks, reply.Total = s.allocate(s.open(req.To))
+	case Write, Verify:
+		s.testBlocks(s.open(req.To), req)
+	case Stream:
+		to := s.open(req.To)
+		s.fastest(req.Load, func() float64 { return s.upload(to, to.buffer, s.sent) })
 	}
 	return reply
 }

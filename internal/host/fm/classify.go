@@ -84,13 +84,22 @@ var families = sync.OnceValue(func() []family {
 	}}
 })
 
-// Classify says what a line means, if anything.
-func Classify(line string) (Kind, bool) {
+// ClassifyExact is Classify for a line that any program may have written. It knows only Fabric Manager's own words.
+func ClassifyExact(line string) (Kind, bool) {
 	lower := strings.ToLower(line)
 	for _, p := range patterns() {
 		if strings.Contains(lower, p.hint) && p.form.MatchString(lower) {
 			return p.kind, true
 		}
+	}
+	return "", false
+}
+
+// Classify says what a line means, if anything.
+func Classify(line string) (Kind, bool) {
+	lower := strings.ToLower(line)
+	if kind, known := ClassifyExact(lower); known {
+		return kind, true
 	}
 	// Nearly all of a busy log is the routine traffic of multicast teams, each message with a second line.
 	if levelOf(line) == routine || strings.HasPrefix(lower, "message payload") || len(strings.TrimSpace(line)) == 0 {

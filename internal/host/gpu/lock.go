@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"sync"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
@@ -15,8 +16,10 @@ import (
 
 // Lock is the right to use the driver.
 type Lock struct {
-	dir    Dir
-	file   *os.File
+	dir  Dir
+	file *os.File
+	// mu guards holder, since a probe may run the reader beside its workers.
+	mu     sync.Mutex
 	holder Holder
 }
 
@@ -33,7 +36,7 @@ func (d Dir) Lock(purpose Purpose, timeout time.Duration) (*Lock, error) {
 		return nil, err
 	}
 	now := clock.System{}.Now()
-	lock := &Lock{d, file, Holder{purpose, os.Getpid(), now, now.Add(timeout)}}
+	lock := &Lock{dir: d, file: file, holder: Holder{purpose, os.Getpid(), now, now.Add(timeout)}}
 	// Reserve writes and then reads the lock, so one of the two always sees the other.
 	if _, reserved := d.Reserved(); reserved {
 		err = ErrBusy
@@ -60,6 +63,8 @@ func (l *Lock) Start(cmd *exec.Cmd) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.holder.PID = cmd.Process.Pid
 	_ = l.record() // the record of the parent, already there, is nearly as good
 	return nil
@@ -67,6 +72,8 @@ func (l *Lock) Start(cmd *exec.Cmd) error {
 
 // Renew names the process that is in the driver now, and gives it a new deadline.
 func (l *Lock) Renew(pid int, timeout time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	now := clock.System{}.Now()
 	l.holder.PID, l.holder.Started, l.holder.Deadline = pid, now, now.Add(timeout)
 	_ = l.record()

@@ -9,6 +9,8 @@ type Memory struct {
 	// Uncorrectable counts the errors since the last reset, and Lifetime all that the GPU has ever had.
 	Uncorrectable uint64 `json:"uncorrectable,omitempty"`
 	Lifetime      uint64 `json:"lifetime,omitempty"`
+	// Corrected counts the errors that ECC has corrected since the last reset.
+	Corrected uint64 `json:"corrected,omitempty"`
 
 	// Ampere and later remap rows.
 	RemappedRows uint64 `json:"remapped_rows,omitempty"`

@@ -106,6 +106,12 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	return d.share(saved{s, s.LastGood(previous.Snapshot, previous.Earlier)})
 }
 
+// Share makes a snapshot the latest. The caller must hold the lock.
+func (d Dir) Share(s Snapshot) error {
+	previous, _ := Load[saved](d, snapshotFile)
+	return Save(d, snapshotFile, saved{s, s.LastGood(previous.Snapshot, previous.Earlier)})
+}
+
 // share saves a snapshot for the other processes, and spares this one the decoding.
 func (d *Shared) share(s saved) error {
 	content, _ := json.Marshal(s)

@@ -97,11 +97,12 @@ func (s Snapshot) LastGood(previous Snapshot, earlier []GPU) []GPU {
 
 // GPU is one GPU. If Err is set, the rest may be incomplete, even Address.
 type GPU struct {
-	Address string `json:"pci"`
-	Err     Return `json:"error,omitempty"`
-	UUID    string `json:"uuid,omitempty"`
-	Serial  string `json:"serial,omitempty"`
-	Slot    int    `json:"slot,omitempty"`
+	Address string  `json:"pci"`
+	Err     Return  `json:"error,omitempty"`
+	UUID    string  `json:"uuid,omitempty"`
+	Serial  string  `json:"serial,omitempty"`
+	Slot    int     `json:"slot,omitempty"`
+	Product Product `json:"product,omitzero"`
 	// Minor is the N of /dev/nvidiaN.
 	Minor int `json:"minor"`
 	// Persistent is nil where persistence mode is not supported.
@@ -115,6 +116,16 @@ type GPU struct {
 	PCIe       PCIeLink       `json:"pcie,omitzero"`
 	// Peers holds, by address, the best way to reach each GPU that NVML answered for.
 	Peers map[string]Path `json:"peers,omitempty"`
+}
+
+// Product is what the GPUs of one board should have in common. What could not be read is zero.
+type Product struct {
+	Model string `json:"model,omitempty"`
+	VBIOS string `json:"vbios,omitempty"`
+	// Memory is in bytes.
+	Memory uint64 `json:"memory,omitempty"`
+	// ECC is "on", "off" or "not supported".
+	ECC string `json:"ecc,omitempty"`
 }
 
 // RecoveryAction is what the driver says that a GPU needs. Xid 154 uses the same numbers.

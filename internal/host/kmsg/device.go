@@ -33,6 +33,13 @@ func (d *Device) open() (syscall.RawConn, error) {
 	return d.file.SyscallConn()
 }
 
+// Close is for a Device that nothing follows.
+func (d *Device) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.file.Close()
+}
+
 // Drain is for one goroutine at a time.
 func (d *Device) Drain(each func(record []byte), overrun func()) (more bool, err error) {
 	conn, err := d.open()

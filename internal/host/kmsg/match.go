@@ -88,7 +88,10 @@ func matchXid(line string) (Event, bool) {
 	device, _, _ = strings.Cut(strings.TrimPrefix(strings.TrimLeft(device, " ("), "PCI:"), " ")
 	address, ok := platform.Address(device)
 	rest = strings.TrimLeft(rest, " ")
-	detail := strings.TrimLeft(rest, "0123456789")
+	detail := rest
+	for detail != "" && '0' <= detail[0] && detail[0] <= '9' {
+		detail = detail[1:]
+	}
 	number, err := strconv.Atoi(rest[:len(rest)-len(detail)])
 	if !ok || err != nil || strings.Count(device, ":") != 2 {
 		return Event{}, false

@@ -46,8 +46,10 @@ func driverLine(body []byte) string {
 	if !bytes.HasPrefix(body, []byte("NVRM:")) && !bytes.HasPrefix(body, []byte("nvidia")) {
 		return ""
 	}
-	return text.Line(strings.ReplaceAll(string(body), `\x0a`, " "))
+	return plainText(string(body))
 }
+
+func plainText(message string) string { return text.Line(strings.ReplaceAll(message, `\x0a`, " ")) }
 
 // firstFragment begins a message that some kernels split into several records.
 const firstFragment = "The NVIDIA GPU"
@@ -61,25 +63,37 @@ type parser struct{ fragments []string }
 
 func (p *parser) parse(r record) (Event, bool) {
 	line := driverLine(r.body)
+	if event, ok := p.message(line); ok {
+		return event, true
+	}
+	if line == "" || aboutProcess().MatchString(line) {
+		return Event{}, false
+	}
+	return matchRemark(line)
+}
+
+// message recognises a whole message, or the last fragment of one.
+func (p *parser) message(line string) (Event, bool) {
 	if line == "" {
 		return Event{}, false
 	}
 	if event, ok := match(line); ok {
 		return event, true
 	}
-	if aboutProcess().MatchString(line) {
+	first, continues := isFirstFragment(line), len(p.fragments) > 0 && len(p.fragments) < maxFragments
+	if (!first && !continues) || aboutProcess().MatchString(line) {
 		return Event{}, false
 	}
-	if isFirstFragment(line) {
+	if first {
 		p.fragments = []string{line}
-	} else if n := len(p.fragments); n > 0 && n < maxFragments {
-		p.fragments = append(p.fragments, line)
-		if event, ok := match(text.Line(strings.Join(p.fragments, " "))); ok {
-			p.fragments = nil
-			return event, true
-		}
+		return Event{}, false
 	}
-	return matchRemark(line)
+	p.fragments = append(p.fragments, line)
+	event, ok := match(text.Line(strings.Join(p.fragments, " ")))
+	if ok {
+		p.fragments = nil
+	}
+	return event, ok
 }
 
 // backwardsParser is parser for lines that come newest first. It leaves out remarks.

@@ -65,18 +65,36 @@ func ReadDriver(files fs.FS) Driver {
 // ModuleLoaded reports whether a kernel module is loaded.
 func ModuleLoaded(files fs.FS, name string) bool { return sysfs.Exists(files, "sys/module/"+name) }
 
-var address = regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(\.[0-7])?$`)
-
 // Address converts a PCI address as NVML, an Xid line or lspci prints it to the kernel's form.
 func Address(s string) (string, bool) {
-	parts := address.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
-	if parts == nil {
+	// A storm of Xids comes through here, so it does without a regular expression.
+	const longestDomain = 8
+	s, function, hasFunction := strings.Cut(strings.ToLower(strings.TrimSpace(s)), ".")
+	if !hasFunction {
+		function = "0"
+	}
+	if strings.Count(s, ":") == 1 {
+		s = "0000:" + s
+	}
+	domain, s, _ := strings.Cut(s, ":")
+	bus, device, _ := strings.Cut(s, ":")
+	if !isHex(domain, 4, longestDomain) || !isHex(bus, 2, 2) || !isHex(device, 2, 2) ||
+		len(function) != 1 || function < "0" || function > "7" {
 		return "", false
 	}
-	if parts[3] == "" {
-		parts[3] = ".0"
+	for len(domain) > 4 && domain[0] == '0' {
+		domain = domain[1:]
 	}
-	return fmt.Sprintf("%04s:%s%s", strings.TrimLeft(parts[1], "0"), parts[2], parts[3]), true
+	return domain + ":" + s + "." + function, true
+}
+
+func isHex(s string, least, most int) bool {
+	for _, c := range []byte(s) {
+		if (c < '0' || c > '9') && (c < 'a' || c > 'f') {
+			return false
+		}
+	}
+	return least <= len(s) && len(s) <= most
 }
 
 // BootID changes at each boot.

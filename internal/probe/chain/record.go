@@ -9,12 +9,30 @@ import (
 // RecordFile is the name of the Record in the runtime folder, which a reboot empties.
 const RecordFile = "probe.json"
 
+// The conditions that a Record stands for.
+const (
+	TransportFailed   check.Code = "TRANSPORT_FAILED"
+	TransportFallback check.Code = "TRANSPORT_FALLBACK"
+	TransportSlow     check.Code = "TRANSPORT_SLOW"
+	MulticastFailed   check.Code = "MULTICAST_FAILED"
+)
+
 // Record is what all probes of this boot have found.
 type Record struct {
 	At check.Uptime `json:"at"`
 	// Failure is why the latest probe could not copy at all.
 	Failure string  `json:"failure,omitempty"`
 	Routes  []Route `json:"routes,omitempty"`
+	// Multicast is the latest team that could not be set up, until one with all of its GPUs has been.
+	Multicast *FailedTeam `json:"multicast,omitempty"`
+}
+
+// FailedTeam is a test of multicast that failed.
+type FailedTeam struct {
+	// GPUs are PCI addresses.
+	GPUs  []string     `json:"gpus"`
+	Error string       `json:"error"`
+	At    check.Uptime `json:"at"`
 }
 
 // Route is one direction of one pair, by PCI address. From is To for a GPU that was probed alone.
@@ -25,12 +43,17 @@ type Route struct {
 	Result   Result                `json:"result"`
 	At       check.Uptime          `json:"at,omitempty"`
 	Breakers map[Transport]Breaker `json:"breakers"`
+	// Slow says how the route fell below its floor. It stands until a copy that is large enough is quicker.
+	Slow string `json:"slow,omitempty"`
 }
 
 // Since leaves out what was found before the GPUs last started afresh.
 func (r Record) Since(lastReset check.Uptime) Record {
 	if r.At <= lastReset {
 		return Record{}
+	}
+	if r.Multicast != nil && r.Multicast.At <= lastReset {
+		r.Multicast = nil
 	}
 	r.Routes = slices.DeleteFunc(slices.Clone(r.Routes), func(route Route) bool {
 		return route.At > 0 && route.At <= lastReset

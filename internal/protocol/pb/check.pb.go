@@ -421,6 +421,7 @@ type Report struct {
 	GpusReset     int64                  `protobuf:"varint,13,opt,name=gpus_reset,json=gpusReset,proto3" json:"gpus_reset,omitempty"`
 	Events        []*Event               `protobuf:"bytes,14,rep,name=events,proto3" json:"events,omitempty"`
 	Unwatched     []string               `protobuf:"bytes,15,rep,name=unwatched,proto3" json:"unwatched,omitempty"`
+	Summary       string                 `protobuf:"bytes,16,opt,name=summary,proto3" json:"summary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,6 +559,13 @@ func (x *Report) GetUnwatched() []string {
 		return x.Unwatched
 	}
 	return nil
+}
+
+func (x *Report) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
 }
 
 type Event struct {
@@ -1171,6 +1179,8 @@ type Device struct {
 	Uuid          string                 `protobuf:"bytes,3,opt,name=uuid,proto3" json:"uuid,omitempty"`
 	Serial        string                 `protobuf:"bytes,4,opt,name=serial,proto3" json:"serial,omitempty"`
 	Slot          int64                  `protobuf:"varint,5,opt,name=slot,proto3" json:"slot,omitempty"`
+	Model         string                 `protobuf:"bytes,6,opt,name=model,proto3" json:"model,omitempty"`
+	Vbios         string                 `protobuf:"bytes,7,opt,name=vbios,proto3" json:"vbios,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1240,6 +1250,20 @@ func (x *Device) GetSlot() int64 {
 	return 0
 }
 
+func (x *Device) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Device) GetVbios() string {
+	if x != nil {
+		return x.Vbios
+	}
+	return ""
+}
+
 var File_internal_protocol_pb_check_proto protoreflect.FileDescriptor
 
 const file_internal_protocol_pb_check_proto_rawDesc = "" +
@@ -1285,7 +1309,7 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"gpu_resets\x18\a \x03(\v2-.fabricwarden.check.v1.Request.GpuResetsEntryR\tgpuResets\x1a<\n" +
 	"\x0eGpuResetsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xdb\x05\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf5\x05\n" +
 	"\x06Report\x12%\n" +
 	"\x0enot_applicable\x18\x01 \x01(\bR\rnotApplicable\x12F\n" +
 	"\fobservations\x18\x02 \x03(\v2\".fabricwarden.check.v1.ObservationR\fobservations\x12.\n" +
@@ -1303,7 +1327,8 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\n" +
 	"gpus_reset\x18\r \x01(\x03R\tgpusReset\x124\n" +
 	"\x06events\x18\x0e \x03(\v2\x1c.fabricwarden.check.v1.EventR\x06events\x12\x1c\n" +
-	"\tunwatched\x18\x0f \x03(\tR\tunwatched\x1a7\n" +
+	"\tunwatched\x18\x0f \x03(\tR\tunwatched\x12\x18\n" +
+	"\asummary\x18\x10 \x01(\tR\asummary\x1a7\n" +
 	"\tInfoEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf7\x01\n" +
@@ -1364,13 +1389,15 @@ const file_internal_protocol_pb_check_proto_rawDesc = "" +
 	"\vunsupported\x18\x03 \x01(\bR\vunsupported\"3\n" +
 	"\tResetUnit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04role\x18\x02 \x01(\tR\x04role\"z\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\"\xa6\x01\n" +
 	"\x06Device\x12\x16\n" +
 	"\x06entity\x18\x01 \x01(\tR\x06entity\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04uuid\x18\x03 \x01(\tR\x04uuid\x12\x16\n" +
 	"\x06serial\x18\x04 \x01(\tR\x06serial\x12\x12\n" +
-	"\x04slot\x18\x05 \x01(\x03R\x04slot2\xe6\x01\n" +
+	"\x04slot\x18\x05 \x01(\x03R\x04slot\x12\x14\n" +
+	"\x05model\x18\x06 \x01(\tR\x05model\x12\x14\n" +
+	"\x05vbios\x18\a \x01(\tR\x05vbios2\xe6\x01\n" +
 	"\x05Check\x12L\n" +
 	"\bDescribe\x12\x1c.fabricwarden.check.v1.Empty\x1a\".fabricwarden.check.v1.Description\x12H\n" +
 	"\aObserve\x12\x1e.fabricwarden.check.v1.Request\x1a\x1d.fabricwarden.check.v1.Report\x12E\n" +

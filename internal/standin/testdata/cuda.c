@@ -4,19 +4,23 @@
 //
 // The file cuda-faults has lines "FROM TO HOW FAULT": two GPUs or *; one of p2p, ipc, host or *; and a CUDA error,
 // corrupt, slow or hang. A copy to or from the host has the same GPU at both ends. Time is reckoned, not measured.
+//
+// The settings: cuda-memory is a GPU's bytes, and cuda-bad-block the buffer of it in which one bit is stuck at zero.
+// cuda-multicast is the attribute, cuda-bind the result of a bind (-1 hangs), and cuda-slots how many teams fit.
 #include "standin.h"
 #include <sys/mman.h>
 #define DRIVER_PROTOTYPES
 #include "../../host/cuda/driver.h"
 
-struct CUctx_st { int gpu, peers; };
+enum { BUFFERS = 1024, GRANULARITY = 2 << 20 };
+struct CUctx_st { int gpu, peers, copies; };
 struct CUevent_st { CUcontext context; double at; };
 struct buffer { char *memory; size_t size; int gpu, fd, imported; };
 struct handle { int pid, fd, gpu; size_t size; };
 enum { HOST = -1, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400 };
 
 static struct CUctx_st contexts[8];
-static struct buffer buffers[64];
+static struct buffer buffers[BUFFERS];
 static struct { char *to; const char *from; size_t size; char fault[16]; } queued;
 static __thread CUcontext current;
 static int started, ruined;
@@ -26,16 +30,22 @@ static double milliseconds;
 #define IN_CONTEXT READY; if (!current) return INVALID_CONTEXT
 
 static struct buffer *find(const void *memory, size_t size) {
-	for (struct buffer *b = buffers; b < buffers + 64; b++)
+	for (struct buffer *b = buffers; b < buffers + BUFFERS; b++)
 		if (b->memory == memory && size <= b->size) return b;
 	return NULL;
 }
 
+static size_t total(int gpu) { return gpu_setting(gpu, "cuda-memory", 256 << 20); }
+
+static size_t used(int gpu, struct buffer *end) {
+	size_t bytes = 0;
+	for (struct buffer *b = buffers; b < end; b++) bytes += b->memory && b->gpu == gpu && !b->imported ? b->size : 0;
+	return bytes;
+}
+
 static CUresult map(void **memory, size_t size, int gpu, int fd, int imported) {
-	size_t used = size;
-	for (struct buffer *b = buffers; b < buffers + 64; b++) used += b->memory && b->gpu == gpu && !b->imported ? b->size : 0;
 	struct buffer *free_slot = find(NULL, 0);
-	if (!free_slot || (gpu != HOST && used > 256 << 20)) return OUT_OF_MEMORY;
+	if (!free_slot || (gpu != HOST && used(gpu, buffers + BUFFERS) + size > total(gpu))) return OUT_OF_MEMORY;
 	*memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	*free_slot = (struct buffer){*memory, size, gpu, fd, imported};
 	return 0;
@@ -60,6 +70,14 @@ static CUresult enqueue(void *to, const void *from, size_t size, const char *how
 	while (faults && fscanf(faults, "%15s %15s %15s %15s", fa, fb, fhow, fault) == 4)
 		if (matches(fa, a) && matches(fb, b) && (*fhow == '*' || !strcmp(fhow, how))) strcpy(queued.fault, fault);
 	if (faults) fclose(faults);
+	if (source->gpu == HOST && used(b, target) / size == gpu_setting(b, "cuda-bad-block", -1)) strcpy(queued.fault, "stuck");
+	// The stand-in NVML lets the PCIe link of a GPU run at full speed for as long as this process lives.
+	if (!contexts[b].copies++) {
+		snprintf(fault, sizeof fault, "gpu%d.worker", b & 7);
+		FILE *worker = fopen(path_of(fault), "w");
+		fprintf(worker, "%d\n", getpid());
+		fclose(worker);
+	}
 	milliseconds += size / gbps / 1e6 * (strcmp(queued.fault, "slow") ? 1 : 10);
 	return 0;
 }
@@ -73,10 +91,11 @@ CUresult cuEventSynchronize(CUevent event) {
 		signal(SIGTERM, SIG_IGN);
 		for (;;) pause();
 	}
-	if (error == 702 || error == 716 || error == 719) ruined = error;
+	if (error == 226 || error == 702 || error == 716 || error == 719) ruined = error;
 	if (!size || error) return size ? error : 0;
 	memcpy(queued.to, queued.from, size);
 	if (!strcmp(queued.fault, "corrupt")) queued.to[size - 1]++;
+	if (!strcmp(queued.fault, "stuck")) queued.to[size / 2] &= ~1;
 	return 0;
 }
 
@@ -121,6 +140,7 @@ static CUresult enable(int peer) {
 	cuDeviceCanAccessPeer(&can, current->gpu, peer);
 	if (!can) return 217;
 	if (current->peers & 1 << peer) return 704;
+	if (__builtin_popcount(current->peers) >= setting("cuda-peer-limit", 8)) return 711;
 	current->peers |= 1 << peer;
 	return 0;
 }
@@ -128,6 +148,20 @@ static CUresult enable(int peer) {
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
 	IN_CONTEXT;
 	return flags ? INVALID_VALUE : enable(peer->gpu);
+}
+
+CUresult cuCtxDisablePeerAccess(CUcontext peer) {
+	IN_CONTEXT;
+	if (!(current->peers & 1 << peer->gpu)) return 705;
+	current->peers &= ~(1 << peer->gpu);
+	return 0;
+}
+
+CUresult cuMemGetInfo_v2(size_t *free, size_t *all) {
+	IN_CONTEXT;
+	*all = total(current->gpu);
+	*free = *all - used(current->gpu, buffers + BUFFERS);
+	return 0;
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *buffer, size_t size) { return allocate((void **)buffer, size, current ? current->gpu : 0); }
@@ -165,6 +199,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr buffer) {
 	IN_CONTEXT;
 	struct buffer *b = find((void *)buffer, 1);
 	if (!b || !b->imported) return INVALID_VALUE;
+	current->peers &= ~(1 << b->gpu);
 	munmap(b->memory, b->size);
 	close(b->fd);
 	*b = (struct buffer){0};
@@ -188,4 +223,104 @@ CUresult cuEventElapsedTime(float *elapsed, CUevent start, CUevent end) {
 	READY;
 	*elapsed = end->at - start->at;
 	return queued.size ? 600 : 0;
+}
+
+// A handle points to one of these: a multicast object if it has devices, and otherwise memory on one GPU.
+struct object { unsigned devices, added, bound; int gpu, types; size_t size; };
+static int teams;
+#define OBJECT(handle) ((struct object *)handle)
+
+static CUresult make(CUmemGenericAllocationHandle *handle, struct object object) {
+	READY;
+	if (!object.size || object.size % GRANULARITY) return INVALID_VALUE;
+	*handle = (CUmemGenericAllocationHandle)memcpy(malloc(sizeof object), &object, sizeof object);
+	return 0;
+}
+
+// A bind or a map blocks until every device has been added.
+static void await_team(struct object *team) {
+	while (__builtin_popcount(team->added) < team->devices) pause();
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+	READY;
+	*value = attribute == 132 ? gpu_setting(device, "cuda-multicast", 1) : 1;
+	return attribute == 132 || attribute == 102 ? 0 : INVALID_VALUE;
+}
+
+CUresult cuMulticastGetGranularity(size_t *size, const CUmulticastObjectProp *team, CUmulticastGranularity_flags option) {
+	READY;
+	*size = option ? 512 << 20 : GRANULARITY;
+	return team->numDevices < 2 || team->flags ? INVALID_VALUE : 0;
+}
+
+CUresult cuMulticastCreate(CUmemGenericAllocationHandle *handle, const CUmulticastObjectProp *team) {
+	teams++;
+	return make(handle, (struct object){.devices = team->numDevices, .types = team->handleTypes, .size = team->size});
+}
+
+CUresult cuMulticastAddDevice(CUmemGenericAllocationHandle handle, CUdevice device) {
+	READY;
+	if (OBJECT(handle)->added & 1 << device) return INVALID_VALUE;
+	OBJECT(handle)->added |= 1 << device;
+	return gpu_setting(device, "cuda-multicast", 1) ? 0 : 801;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *kind, unsigned long long flags) {
+	if (kind->type != 1 || kind->location.type != 1 || flags) return INVALID_VALUE;
+	return make(handle, (struct object){.gpu = kind->location.id, .types = kind->requestedHandleTypes, .size = size});
+}
+
+CUresult cuMulticastBindMem(CUmemGenericAllocationHandle handle, size_t offset, CUmemGenericAllocationHandle bound,
+	size_t memoryOffset, size_t size, unsigned long long flags) {
+	READY;
+	struct object *team = OBJECT(handle), *memory = OBJECT(bound);
+	await_team(team);
+	long result = gpu_setting(memory->gpu, "cuda-bind", 0);
+	while (result < 0) pause();
+	if (size != team->size || size > memory->size || team->types != memory->types || !(team->added & 1 << memory->gpu)) return INVALID_VALUE;
+	if (teams > setting("cuda-slots", 128)) return OUT_OF_MEMORY;
+	if (!result) team->bound |= 1 << memory->gpu;
+	return result;
+}
+
+CUresult cuMulticastUnbind(CUmemGenericAllocationHandle handle, CUdevice device, size_t offset, size_t size) {
+	READY;
+	if (size != OBJECT(handle)->size || !(OBJECT(handle)->bound & 1 << device)) return INVALID_VALUE;
+	OBJECT(handle)->bound &= ~(1 << device);
+	return 0;
+}
+
+// A team keeps its slot while memory is bound to it.
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+	READY;
+	teams -= OBJECT(handle)->devices && !OBJECT(handle)->bound;
+	free(OBJECT(handle));
+	return 0;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr wanted, unsigned long long flags) {
+	return make(address, (struct object){.size = size});
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags) {
+	READY;
+	await_team(OBJECT(handle));
+	OBJECT(address)->added = OBJECT(handle)->added;
+	return size == OBJECT(address)->size ? 0 : INVALID_VALUE;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count) {
+	READY;
+	return OBJECT(address)->added & 1 << access->location.id && access->flags == 3 ? 0 : INVALID_VALUE;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+	READY;
+	OBJECT(address)->added = 0;
+	return 0;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
+	return OBJECT(address)->added ? INVALID_VALUE : cuMemRelease(address);
 }

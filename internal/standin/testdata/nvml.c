@@ -72,6 +72,30 @@ nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t d, char *serial, unsigned length) 
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t d, char *name, unsigned length) {
+	CHECK(d);
+	snprintf(name, length, GET("model", 0) ? "Another stand-in GPU" : "Stand-in GPU");
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t d, char *version, unsigned length) {
+	CHECK(d);
+	snprintf(version, length, "96.00.%02lX.00.01", GET("vbios", 0x99));
+	return GET("vbios-error", NVML_SUCCESS);
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t d, nvmlMemory_t *memory) {
+	CHECK(d);
+	*memory = (nvmlMemory_t){.total = GET("cuda-memory", 256 << 20)};
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t d, nvmlEnableState_t *current, nvmlEnableState_t *pending) {
+	CHECK(d);
+	*current = *pending = GET("ecc-mode", 1);
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned *minor) {
 	CHECK(d);
 	*minor = gpu->index;
@@ -193,7 +217,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t d, nvmlUtilization_t *ra
 		return NVML_SUCCESS; \
 	}
 
-PCIE_LINK(nvmlDeviceGetCurrPcieLinkGeneration, GET("load", 0) ? GET("pcie-generation", 5) : 1)
+PCIE_LINK(nvmlDeviceGetCurrPcieLinkGeneration, GET("load", 0) || (GET("worker", 0) && !kill(GET("worker", 0), 0)) ? GET("pcie-generation", 5) : 1)
 PCIE_LINK(nvmlDeviceGetCurrPcieLinkWidth, GET("pcie-width", 16))
 PCIE_LINK(nvmlDeviceGetMaxPcieLinkGeneration, 5)
 PCIE_LINK(nvmlDeviceGetMaxPcieLinkWidth, 16)
@@ -219,6 +243,9 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_
 			v->nvmlReturn = memory_field(gpu, v);
 		} else if (v->fieldId == NVML_FI_DEV_PCIE_REPLAY_COUNTER) {
 			v->value.uiVal = GET("replays", 0);
+		} else if (v->fieldId == NVML_FI_DEV_ECC_SBE_VOL_TOTAL) {
+			v->nvmlReturn = GET("memory-error", NVML_SUCCESS);
+			v->value.uiVal = GET("corrected", 0);
 		} else if (v->fieldId == NVML_FI_DEV_MEMORY_TEMP) {
 			v->value.uiVal = GET("temperature", 35) + 6;
 		} else {

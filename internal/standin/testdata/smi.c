@@ -56,6 +56,7 @@ static void count(const char *name, int supported, long value) {
 static void memory(int gpu) {
 	long retires = get(gpu, "retires", 0);
 	printf("\t\t<ecc_errors><volatile>\n");
+	count("dram_correctable", 1, get(gpu, "corrected", 0));
 	count("dram_uncorrectable", 1, get(gpu, "ecc", 0));
 	printf("\t\t</volatile><aggregate>\n");
 	count("dram_uncorrectable", 1, get(gpu, "ecc", 0) + get(gpu, "old-ecc", 0));
@@ -110,6 +111,9 @@ static void query(int gpus) {
 		printf("\t\t<mig_mode>\n\t\t\t<current_mig>%s</current_mig>\n\t\t</mig_mode>\n",
 			WORD(get(gpu, "mig", 0), "Disabled", "Enabled"));
 		printf("\t\t<serial>165000000000%d</serial>\n\t\t<uuid>" UUID "</uuid>\n", gpu, 0xa0 + gpu);
+		printf("\t\t<vbios_version>96.00.%02lX.00.01</vbios_version>\n", get(gpu, "vbios", 0x99));
+		printf("\t\t<fb_memory_usage><total>%ld MiB</total></fb_memory_usage>\n", get(gpu, "cuda-memory", 256 << 20) >> 20);
+		printf("\t\t<ecc_mode><current_ecc>%s</current_ecc></ecc_mode>\n", WORD(get(gpu, "ecc-mode", 1), "Disabled", "Enabled"));
 		printf("\t\t<minor_number>%d</minor_number>\n", gpu);
 		if (DRIVER >= 580) {
 			printf("\t\t<pdi>0x7e57ab1ec0ffee0%d</pdi>\n\t\t<platformInfo>\n", gpu);

@@ -82,6 +82,16 @@ func (l *loaded) call(c Call) Result {
 		return text(device.GetSerial())
 	case getModuleID:
 		return number(device.GetModuleId())
+	case getName:
+		return text(device.GetName())
+	case getVBIOS:
+		return text(device.GetVbiosVersion())
+	case getMemorySize:
+		memory, ret := device.GetMemoryInfo()
+		return number(memory.Total, ret)
+	case getECCMode:
+		current, _, ret := device.GetEccMode()
+		return number(current, ret)
 	case getMinor:
 		return number(device.GetMinorNumber())
 	case getPersistence:

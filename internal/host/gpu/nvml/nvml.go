@@ -33,6 +33,7 @@ func read(ctx context.Context, lib library) (gpu.Snapshot, error) {
 		d := open(lib, i)
 		if d.Err == gpu.OK {
 			d.readIdentity()
+			d.readProduct()
 			d.readModes()
 			d.readFabric()
 			d.readLinks()
@@ -121,6 +122,28 @@ func (d *device) readIdentity() {
 	}
 	d.Slot = d.numberOrZero(getModuleID)
 	d.Minor = int(d.call(Call{Symbol: getMinor}).Number)
+}
+
+// readProduct never fails the GPU, since no check judges what it reads.
+func (d *device) readProduct() {
+	value := func(symbol Symbol) Result {
+		if result := d.call(Call{Symbol: symbol}); result.Return == gpu.OK {
+			return result
+		}
+		return Result{}
+	}
+	d.Product = gpu.Product{
+		Model: value(getName).Text, VBIOS: value(getVBIOS).Text, Memory: value(getMemorySize).Number,
+	}
+	switch mode := d.call(Call{Symbol: getECCMode}); {
+	case mode.Return == gpu.NotSupported:
+		d.Product.ECC = "not supported"
+	case mode.Return != gpu.OK:
+	case nvml.EnableState(mode.Number) == nvml.FEATURE_ENABLED:
+		d.Product.ECC = "on"
+	default:
+		d.Product.ECC = "off"
+	}
 }
 
 func (d *device) numberOrZero(symbol Symbol) int {

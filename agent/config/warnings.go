@@ -1,0 +1,63 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/internal/setting"
+)
+
+// Warnings lists what is valid and yet unlikely to be meant. It looks for programs on this machine, and is given
+// the addresses of its GPUs.
+func (c *Config) Warnings(gpus []string) []error {
+	var warnings []error
+	warn := func(name, problem string) { warnings = append(warnings, c.Problem(name, problem)) }
+	for _, k := range c.keys() {
+		commands, _ := k.Get().([]Argv)
+		if one, isCommand := k.Get().(Argv); isCommand {
+			commands = []Argv{one}
+		}
+		for _, command := range commands {
+			if problem := command.whyNotRunnable(); problem != "" && c.origins[k.Name] != nil {
+				warn(k.Name, problem)
+			}
+		}
+	}
+	runsJobs := regexp.MustCompile(`^(snap\.)?(slurm|kubelet|microk8s|k[03]s|rke2|containerd|docker|crio|podman|` +
+		`pbs|lsf|sge|gridengine|condor|nomad|flux|ray\b|libvirt)`)
+	warnOfJobs := func(name string, units []string) {
+		for _, unit := range units {
+			if runsJobs.MatchString(unit) {
+				warn(name, unit+" runs jobs, and a repair stops a client without waiting for what it runs; "+
+					"take it off the list")
+			}
+		}
+	}
+	warnOfJobs("recovery.clients", c.Recovery.Clients)
+	warnOfJobs("recovery.extra_clients", c.Recovery.ExtraClients)
+	for _, address := range c.Platform.IgnoreGPUs {
+		if !slices.Contains(gpus, address) {
+			warn("platform.ignore_gpus", address+" is no GPU here; `lspci -D -d 10de:` lists the addresses")
+		}
+	}
+	return warnings
+}
+
+func (a Argv) whyNotRunnable() string {
+	if len(a) == 0 {
+		return ""
+	}
+	program, words := setting.Show(a[0]), strings.Fields(a[0])
+	switch info, err := os.Stat(a[0]); {
+	case err != nil && len(words) > 1:
+		return fmt.Sprintf("%s is one word, and no shell splits it; write %s", program, setting.Show(words))
+	case os.IsNotExist(err):
+		return fmt.Sprintf("the program %s is missing on this machine", program)
+	case err == nil && (info.IsDir() || info.Mode()&0o111 == 0):
+		return program + " is not an executable file"
+	}
+	return ""
+}

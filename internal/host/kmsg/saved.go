@@ -1,0 +1,60 @@
+package kmsg
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/xid"
+)
+
+// Parser reads messages as a Log does, for a caller that does not follow the kernel's own log.
+type Parser struct {
+	Xids xid.Overrides
+
+	parser  parser
+	devices devices
+}
+
+// Parse takes the next message, without its record's header. The event has no time.
+func (p *Parser) Parse(message string) (Event, bool) {
+	if !strings.HasPrefix(message, "NVRM:") && !strings.HasPrefix(message, "nvidia") {
+		return Event{}, false
+	}
+	event, ok := p.parser.message(plainText(message))
+	if event.Kind == uuid || event.Kind == serial {
+		if p.devices.about == nil {
+			p.devices.about = map[string]About{}
+		}
+		p.devices.note(event)
+	}
+	event.Code = event.code(p.Xids)
+	return event, ok
+}
+
+// About returns the UUID and serial number that have been logged for an address.
+func (p *Parser) About(address string) About { return p.devices.about[address] }
+
+// IsError reports whether the event is an Xid, an SXid, or another line that raises a finding.
+func (e Event) IsError() bool {
+	return e.numbered() || (e.Code != "" && e.Code != ModuleInit && e.Code != ModuleLoad)
+}
+
+// ReadAll passes on the messages that a ring has not given yet, and reports whether any were overwritten first.
+func ReadAll(ctx context.Context, ring Ring, each func(at check.Uptime, message string)) (overrun bool, err error) {
+	take := func(raw []byte) {
+		if r, ok := parseRecord(raw); ok && len(r.body) > 0 {
+			each(clock.FromMonotonic(r.stamp), strings.TrimLeft(string(r.body), " "))
+		}
+	}
+	// The largest ring holds fewer records than this, and a storm must not keep the caller for ever.
+	const maxRecords = 2_000_000
+	for range maxRecords / Batch {
+		if more, err := ring.Drain(take, func() { overrun = true }); !more || ctx.Err() != nil {
+			return overrun, cmp.Or(err, context.Cause(ctx))
+		}
+	}
+	return true, nil
+}

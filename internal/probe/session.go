@@ -1,0 +1,88 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
+)
+
+// Session holds the GPU lock and the workers, for as many tests as its caller makes.
+type Session struct {
+	// Tested are the GPUs that it uses.
+	Tested []GPU
+	Board  Board
+
+	probe   Probe
+	lock    *gpu.Lock
+	workers *workers
+	record  chain.Record
+}
+
+// Refusal is the error of a session that may not begin, since the GPUs are locked or may be in use.
+type Refusal struct{ error }
+
+// Open reads the GPUs and takes the lock, unless they are in use.
+func (p Probe) Open(ctx context.Context) (*Session, error) {
+	gpus, board, err := p.choose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.open(ctx, gpus, board)
+}
+
+func (p Probe) open(ctx context.Context, gpus []GPU, board Board) (*Session, error) {
+	lock, err := p.lock(ctx)
+	if err != nil {
+		return nil, Refusal{err}
+	}
+	w := &workers{lock: lock, library: "libcuda.so.1", size: p.Size, timeout: p.StepTimeout, started: map[int]bool{}}
+	if nvml := board.Library; nvml != "" {
+		w.library = path.Join(path.Dir(nvml), w.library)
+	}
+	for _, g := range gpus {
+		w.uuids = append(w.uuids, g.UUID)
+	}
+	s := &Session{Tested: gpus, Board: board, probe: p, lock: lock, workers: w}
+	if err := s.refuseBusy(ctx); err != nil {
+		lock.Close()
+		return nil, Refusal{err}
+	}
+	s.record, _ = gpu.Load[chain.Record](p.Dir, chain.RecordFile)
+	return s, nil
+}
+
+// Close ends the workers, and gives up the lock.
+func (s *Session) Close() {
+	s.workers.stop()
+	s.lock.Close()
+}
+
+// Round copies on every route, tests multicast, and saves the record. Each copy is repeated for as long as load.
+// Nothing is saved of a round that ctx cuts short.
+func (s *Session) Round(ctx context.Context, load time.Duration) (Result, error) {
+	var result Result
+	err := s.workers.ensure(ctx, primary)
+	if err == nil {
+		s.record.Failure, result.Copies = "", s.copyAll(ctx, load)
+		result.Multicast = s.testMulticast(ctx, result.Copies)
+	} else {
+		s.record.Failure = err.Error()
+	}
+	if IsUnavailable(err) || ctx.Err() != nil {
+		return Result{}, cmp.Or(context.Cause(ctx), err)
+	}
+	s.record.At = s.probe.Node.Clock.Now()
+	return result, errors.Join(err, gpu.Save(s.probe.Dir, chain.RecordFile, s.record))
+}
+
+// IsUnavailable reports whether CUDA cannot make a test here, which says nothing of the GPUs.
+func IsUnavailable(err error) bool {
+	failure, ok := errors.AsType[*cuda.Failure](err)
+	return ok && (failure.NoLibrary || failure.Unavailable)
+}
