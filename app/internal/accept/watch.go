@@ -1,0 +1,155 @@
+package accept
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/app/internal/counters"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/probe"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/pcie"
+)
+
+// maxXids bounds the errors that are quoted.
+const maxXids = 64
+
+// watch follows the PCIe links, the counters of errors and the kernel log while the GPUs are under load.
+type watch struct {
+	env     *board.Env
+	session *probe.Session
+
+	links *pcie.Plugin
+	// low holds the links that ran low at the latest read, and lowTwice those that have at two in a row.
+	low, lowTwice map[check.Entity]string
+	loadedReads   int
+	linkGaps      []string
+
+	latest, risen map[counters.Counter]uint64
+	counterGaps   []string
+
+	ring    kmsg.Ring
+	parser  kmsg.Parser
+	xids    []string
+	logGaps []string
+}
+
+func newWatch(ctx context.Context, env *board.Env, s *probe.Session) *watch {
+	w := &watch{
+		env: env, session: s, links: pcie.New(env), lowTwice: map[check.Entity]string{},
+		latest: map[counters.Counter]uint64{}, risen: map[counters.Counter]uint64{},
+		ring: env.KernelLog(), parser: kmsg.Parser{Xids: env.Xids},
+	}
+	_, _ = kmsg.ReadAll(ctx, w.ring, func(check.Uptime, string) {}) // the next read meets the same error
+	var gpus []board.GPU
+	for _, g := range s.Board.GPUs {
+		gpus = append(gpus, board.GPU(g))
+	}
+	w.count(ctx, gpus)
+	return w
+}
+
+func (w *watch) read(ctx context.Context) {
+	defer w.readLog(ctx)
+	snapshot, loadErr := w.session.ReadUnderLoad(ctx)
+	err := loadErr
+	if loadErr != nil {
+		w.linkGaps = append(w.linkGaps, loadErr.Error())
+		snapshot, err = w.session.Read(ctx)
+	}
+	h, busErr := w.env.Hardware(check.Request{NotBefore: w.env.Clock.Now(), Devices: w.session.Board.Devices})
+	if err = cmp.Or(err, busErr); err != nil {
+		w.counterGaps = append(w.counterGaps, err.Error())
+		return
+	}
+	reading := h.Name(snapshot)
+	if len(reading.Unread) > 0 {
+		w.counterGaps = append(w.counterGaps, "NVML cannot read "+text.Join(reading.Unread))
+	}
+	w.count(ctx, reading.Usable)
+	if loadErr == nil {
+		w.judgeLinks(h, reading.Usable)
+	}
+}
+
+// judgeLinks lets one low reading pass, since a link takes a moment to speed up.
+func (w *watch) judgeLinks(h board.Hardware, gpus []board.GPU) {
+	low, unseen := w.links.UnderLoad(h, board.Where(gpus, func(g board.GPU) bool { return !g.MIG }))
+	if unseen != nil {
+		w.linkGaps = append(w.linkGaps, "the link cannot be judged on "+text.Join(unseen))
+	}
+	before := w.low
+	w.low, w.loadedReads = map[check.Entity]string{}, w.loadedReads+1
+	for _, o := range low {
+		w.low[o.Entity] = o.Message
+		if before[o.Entity] != "" {
+			w.lowTwice[o.Entity] = o.Message
+		}
+	}
+}
+
+func (w *watch) count(ctx context.Context, gpus []board.GPU) {
+	ports, err := counters.OfPorts(ctx, w.env.Files)
+	if err != nil {
+		w.counterGaps = append(w.counterGaps, err.Error())
+	}
+	for _, g := range gpus {
+		if g.Memory.Err != gpu.OK {
+			w.counterGaps = append(w.counterGaps, fmt.Sprintf("NVML cannot read the memory errors of %s", g.Name))
+		}
+	}
+	for _, c := range append(counters.OfGPUs(w.env.Files, gpus), ports...) {
+		if before, known := w.latest[c.Counter]; known && c.Total > before {
+			w.risen[c.Counter] += c.Total - before
+		}
+		w.latest[c.Counter] = c.Total
+	}
+}
+
+func (w *watch) readLog(ctx context.Context) {
+	overrun, err := kmsg.ReadAll(context.WithoutCancel(ctx), w.ring, func(_ check.Uptime, message string) {
+		if e, ok := w.parser.Parse(message); ok && e.IsError() && len(w.xids) < maxXids {
+			w.xids = append(w.xids, e.Line)
+		}
+	})
+	if err != nil {
+		w.logGaps = append(w.logGaps, err.Error())
+	} else if overrun {
+		w.logGaps = append(w.logGaps, "the kernel log overran, so an Xid may have been missed")
+	}
+}
+
+func (w *watch) finish(ctx context.Context) []Part {
+	if ctx.Err() == nil {
+		w.read(ctx)
+	}
+	var gaps []string
+	if ctx.Err() != nil {
+		w.readLog(ctx)
+		gaps, w.linkGaps, w.counterGaps = []string{cutShort(ctx)}, nil, nil
+	} else if w.loadedReads == 0 {
+		gaps = []string{"no load could be put on the GPUs"}
+	} else {
+		maps.Copy(w.lowTwice, w.low)
+	}
+	var risen []string
+	for c, by := range w.risen {
+		risen = append(risen, fmt.Sprintf("%s: %s rose by %d", c.Device, c.Name, by))
+	}
+	slices.Sort(risen)
+	if len(w.latest) == 0 {
+		w.counterGaps = append(w.counterGaps, "no counter can be read")
+	}
+	return []Part{
+		judge(partPCIe, slices.Sorted(maps.Values(w.lowTwice)), append(w.linkGaps, gaps...),
+			fmt.Sprintf("full width and speed at %d reads under load", w.loadedReads)),
+		judge(partCounters, risen, append(w.counterGaps, gaps...), fmt.Sprintf("none of %d has risen", len(w.latest))),
+		judge(partXids, w.xids, append(w.logGaps, gaps...), "no Xid or SXid was logged"),
+	}
+}

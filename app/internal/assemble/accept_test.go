@@ -1,0 +1,94 @@
+package assemble_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/app/internal/accept"
+	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
+	"github.com/fabricwarden/fabricwarden/internal/probe"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// apply takes a stand-in's "name=value", or a line for the simulated node.
+func (r *rig) apply(change string) {
+	if name, value, isSetting := strings.Cut(change, "="); isSetting {
+		r.set(name, value)
+	} else if err := r.node.Do(change); change != "" && err != nil {
+		r.Fatal(err)
+	}
+}
+
+// accept runs the test with the real checks, and applies a change once the load has begun.
+func (r *rig) accept(underLoad string) (accept.Result, error) {
+	r.Size = 64 << 10
+	r.set("cuda-memory", fmt.Sprint(2<<20))
+	return accept.Test{
+		Probe: r.Probe, Env: board.NewEnv(r.Node, assemble.Board(r.config)), Duration: time.Millisecond,
+		Poll: func(ctx context.Context) (status.Status, error) {
+			return agent.Once(ctx, agent.Options{
+				Node: r.Node, Config: r.config, Plugins: assemble.InProcess(r.Node), State: store.Fresh(),
+			})
+		},
+		Progress: func(line string) {
+			if strings.Contains(line, "memory of gpu7") {
+				r.apply(underLoad)
+			}
+		},
+	}.Run(r.Context())
+}
+
+func TestAcceptance(t *testing.T) {
+	const load = "memory pairs multicast pcie counters xids"
+	for name, c := range map[string]struct{ before, underLoad, failed, notRun, says string }{
+		"a good node":    {says: "8 GPUs; 4 switches; 8 of 8 GPUs in the fabric; 144 of 144 links up"},
+		"another VBIOS":  {before: "gpu3.vbios=1", failed: "alike", says: "the VBIOS differs: 96.00.01.00.01 (gpu3)"},
+		"another model":  {before: "gpu3.model=1", failed: "alike", says: "the model differs"},
+		"ECC off":        {before: "gpu3.ecc-mode=0", failed: "alike", says: "the ECC mode differs: off (gpu3)"},
+		"less memory":    {before: "gpu3.cuda-memory=1048576", failed: "alike", says: "the memory differs"},
+		"no VBIOS":       {before: "vbios-error=3", notRun: "alike", says: "NVML does not give the VBIOS"},
+		"a stuck bit":    {before: "gpu6.cuda-bad-block=20", failed: "memory", says: "gpu6: corrupt"},
+		"a bad pair":     {before: "cuda-faults=1 2 p2p 999", failed: "pairs", says: "gpu1 to gpu2: p2p:"},
+		"a stale fabric": {before: "cuda-bind=1", failed: "multicast"},
+		"no slots":       {before: "cuda-slots=0", notRun: "multicast"},
+		"a slow link":    {before: "gpu2.pcie-generation=3", failed: "pcie", says: "gpu2 runs at 8 GT/s x16"},
+		"a link is down": {before: "gpu2.links=17", failed: "checks board", says: "gpu2 has 17 of 18 NVLinks up"},
+		"errors rise":    {underLoad: "gpu4.corrected=2", failed: "counters", says: "memory errors rose by 2"},
+		"an old Xid":     {before: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception"},
+		"a new Xid":      {underLoad: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception", failed: "xids"},
+		"a broken node":  {before: "kernel NVRM: Xid (PCI:0000:1b:00): 119, Timeout", failed: "checks", notRun: load},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "")
+			r.apply(c.before)
+			result, err := r.accept(c.underLoad)
+			failed, notRun := result.Named(probe.Failed), result.Named(probe.NotRun)
+			right := strings.Join(failed, " ") == c.failed && strings.Join(notRun, " ") == c.notRun &&
+				(result.Verdict == accept.Accepted) == (c.failed+c.notRun == "")
+			if err != nil || !right || !strings.Contains(fmt.Sprint(result.Parts), c.says) {
+				t.Errorf("got %s, %v:\n%v", result.Verdict, err, result.Parts)
+			}
+		})
+	}
+}
+
+func TestAcceptanceRefusesAGPUInUseAndGivesWayToAJob(t *testing.T) {
+	const job = "start-process python job.scope /dev/nvidia3"
+	r := newRig(t, "")
+	r.apply(job)
+	if _, err := r.accept(""); !strings.Contains(fmt.Sprint(err), "is in use by pid") {
+		t.Errorf("got %v", err)
+	}
+	r.apply("end-process python")
+	r.set("cuda-bind", "-1") // so that the test cannot end first
+	result, err := r.accept(job)
+	if err != nil || result.Verdict != accept.Incomplete || !strings.Contains(fmt.Sprint(result.Parts), "gave way") {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
