@@ -13,7 +13,8 @@ export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
 # Nearly all of the binary ends up in memory, and it is a tenth smaller without inlining. Only the runtime, and what
 # each line of a log passes through, are inlined.
-INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text
+INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text \
+	bufio encoding/binary ./internal/host/fm ./internal/host/platform ./internal/xid ./app/internal/diagnose
 # Never add -z now: NVML's symbols must stay unbound until its library is loaded.
 BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
 	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \
@@ -57,6 +58,7 @@ e2e: deb
 bench: deb
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .
+	go test ./app/internal/diagnose -run '^$$' -bench . -benchtime 5x
 	go test ./app/internal/demo -run '^$$' -bench Minute -benchtime 20x -count 5
 	go test ./app/internal/demo -run '^$$' -bench Heap -benchtime 1x
 

@@ -12,7 +12,10 @@ eventually node_is unhealthy GPU_LOST FM_FABRIC_ERROR
 count_is 2 FABRICWARDEN_EVENT=finding_raised
 
 configure 'hooks.on_failed = [["/bin/true", "--token=hunter2"]]'
-tar -xzOf "$(fabricwarden report -o "$(mktemp -u)")" >/tmp/report
+ticket=$(fabricwarden report -o "$(mktemp -u)")
+prints 'unhealthy: GPU_LOST' fabricwarden diagnose "$ticket"
+eventually compgen -G '/var/lib/fabricwarden/evidence/finding-*.tar.gz'
+tar -xzOf "$ticket" >/tmp/report
 grep -q 'fallen off the bus' /tmp/report
 grep -q 1650000000006 /tmp/report
 not grep hunter2 /tmp/report

@@ -1,0 +1,219 @@
+// Package diagnose judges saved logs with the agent's own parsers, conditions and causes.
+package diagnose
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/internal/xid"
+)
+
+// maxTallies bounds the kinds of fault, and of harmless error, that are kept.
+const maxTallies = 512
+
+// File is how one input was read.
+type File struct {
+	Name string `json:"name"`
+	// Lines leaves out empty ones. Known are those of NVIDIA's driver and Fabric Manager.
+	Lines int `json:"lines"`
+	Known int `json:"known_lines"`
+	// Skipped counts the lines longer than MaxLine.
+	Skipped int `json:"skipped_lines"`
+	// Quoted counts the lines that have the words of a fault where the driver's own would not be.
+	Quoted int    `json:"quoted_lines,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// key is a kind of line: a code on a device, a harmless number on a device, or a kind of Fabric Manager's.
+type key struct {
+	code    check.Code
+	address string
+	kind    kmsg.Kind
+	number  int
+	fm      fm.Kind
+}
+
+// unitFailed is systemd's line that Fabric Manager's unit has failed.
+const unitFailed fm.Kind = "unit_failed"
+
+// Logs takes in files, in memory that does not grow with them.
+type Logs struct {
+	files []File
+	file  *File
+	lines *bufio.Reader
+
+	kernel  kmsg.Parser
+	routine fm.Filter
+	// section counts files and the parts of a bug report, and order the lines that were tallied.
+	section, order int
+	// continued is the prefix of the line before, if a line with none of its own may continue it.
+	continued prefix
+
+	faults, harmless map[key]*tally
+	// events holds the first event of each tally.
+	events      map[key]kmsg.Event
+	overflowed  bool
+	hasKernel   bool
+	hasFM       bool
+	hasSwitches bool
+	// reported is the status in the latest of our own reports.
+	reported status.Status
+}
+
+// New makes a Logs that reads Xids as the site does.
+func New(xids xid.Overrides) *Logs {
+	return &Logs{
+		lines: bufio.NewReaderSize(nil, MaxLine), kernel: kmsg.Parser{Xids: xids},
+		faults: map[key]*tally{}, harmless: map[key]*tally{}, events: map[key]kmsg.Event{},
+	}
+}
+
+// Read takes in one file. What it found before an error still counts.
+func (l *Logs) Read(name string, open func() (io.ReadCloser, error)) {
+	l.file = &File{Name: text.Line(name)}
+	r, err := open()
+	if err == nil {
+		defer r.Close()
+		err = l.unpack(r, 0)
+	}
+	if err != nil {
+		l.file.Error = text.Line(err.Error())
+	}
+	l.files = append(l.files, *l.file)
+}
+
+func (l *Logs) beginSection() { l.section, l.continued = l.section+1, prefix{} }
+
+// hints spare nearly every line of a log any more work. Each line that matters has one.
+var hints = [][]byte{[]byte("NV"), []byte("[tid "), []byte("vidia"), []byte("abric"), []byte("GPU")}
+
+var escapes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`) })
+
+func (l *Logs) take(line []byte) {
+	if line[0] == '_' && bytes.HasPrefix(line, []byte("________________")) {
+		l.beginSection()
+	}
+	hinted := false
+	for _, hint := range hints {
+		hinted = hinted || bytes.Contains(line, hint)
+	}
+	switch {
+	case !hinted:
+		l.continued = prefix{}
+	case l.routine.IsRoutine(line):
+		l.file.Known, l.hasFM, l.continued = l.file.Known+1, true, prefix{}
+	default:
+		l.takeHinted(plain(line))
+	}
+}
+
+// plain takes out what terminals, editors and web pages put in.
+func plain(line []byte) string {
+	if bytes.IndexByte(line, '\x1b') >= 0 {
+		line = escapes().ReplaceAll(line, nil)
+	}
+	s := strings.TrimSuffix(strings.TrimPrefix(string(line), "\ufeff"), "\n")
+	for _, space := range [...]string{"\u00a0", "\t"} {
+		if strings.IndexByte(s, space[0]) >= 0 {
+			s = strings.ReplaceAll(s, space, " ")
+		}
+	}
+	return s
+}
+
+func (l *Logs) takeHinted(line string) {
+	p, message := cutPrefix(line)
+	if p == (prefix{}) {
+		p = l.continued
+	}
+	l.continued = p
+	fromKernel := p.program == "" || p.program == "kernel"
+	switch {
+	case fromKernel && isDriverMessage(message):
+		l.file.Known, l.hasKernel = l.file.Known+1, true
+		l.hasSwitches = l.hasSwitches || strings.HasPrefix(message, "nvidia-nvswitch")
+		if e, ok := l.kernel.Parse(message); ok {
+			l.noteEvent(e, p)
+		}
+	case p.level || fm.IsProgram(p.program):
+		l.file.Known, l.hasFM = l.file.Known+1, true
+		l.takeFM(message, p)
+	case p.program == "systemd" && strings.HasPrefix(message, "nvidia-fabricmanager.service: Failed with result"):
+		l.file.Known++
+		l.note(l.faults, key{fm: unitFailed}, text.Line(message), p, check.Job{})
+	case p.program == "fabricwarden":
+	default:
+		l.takeForeign(message, p)
+	}
+}
+
+func (l *Logs) takeFM(message string, p prefix) {
+	if e, ok := l.kernel.Parse(fm.AsSXid(message)); ok {
+		e.Line = text.Line(message)
+		l.noteEvent(e, p)
+	} else if kind, known := fm.Classify(message); known {
+		l.note(l.faults, key{fm: kind}, text.Line(message), p, check.Job{})
+	}
+}
+
+// takeForeign takes Fabric Manager's words from a line that names no program, since people paste those bare. The
+// driver's words are only counted: any user can have them logged, in the name of a file or as a command.
+func (l *Logs) takeForeign(message string, p prefix) {
+	if p.program == "" && p.uptime == "" {
+		if kind, known := fm.ClassifyExact(message); known {
+			l.file.Known, l.hasFM = l.file.Known+1, true
+			l.note(l.faults, key{fm: kind}, text.Line(message), p, check.Job{})
+			return
+		}
+	}
+	for _, start := range []string{"NVRM: ", "nvidia-nvswitch"} {
+		if i := strings.Index(message, start); i >= 0 {
+			apart := kmsg.Parser{Xids: l.kernel.Xids}
+			if e, _ := apart.Parse(message[i:]); raises(e) {
+				l.file.Quoted++
+			}
+		}
+	}
+}
+
+func raises(e kmsg.Event) bool { return e.IsError() && e.Code != "" && e.Code != xid.Contained }
+
+func (l *Logs) noteEvent(e kmsg.Event, p prefix) {
+	k, tallies := key{code: e.Code, address: e.Address}, l.faults
+	switch {
+	case raises(e), e.Kind == kmsg.ModuleLoaded:
+	case e.IsError():
+		k, tallies = key{address: e.Address, kind: e.Kind, number: e.Number}, l.harmless
+	default:
+		return
+	}
+	if l.note(tallies, k, e.Line, p, e.Job) {
+		l.events[k] = e
+	}
+}
+
+// note reports whether the line is the first of its kind.
+func (l *Logs) note(tallies map[key]*tally, k key, line string, p prefix, job check.Job) (first bool) {
+	t := tallies[k]
+	first = t == nil
+	if first {
+		if len(tallies) >= maxTallies {
+			l.overflowed = true
+			return false
+		}
+		t = newTally(line)
+		tallies[k] = t
+	}
+	l.order++
+	t.add(line, moment{l.order, p}, l.section, job)
+	return first
+}

@@ -1,0 +1,186 @@
+package diagnose
+
+import (
+	"strings"
+	"time"
+)
+
+// prefix is what a log puts before a message.
+type prefix struct {
+	// wall and uptime are the times as they are written. Either may be empty.
+	wall, uptime string
+	// program is the name in a line of syslog, and "kernel" for one that only the kernel's log has.
+	program string
+	// level marks the [ERROR] or [INFO] of Fabric Manager's own log.
+	level bool
+}
+
+// when is the better of its times.
+func (p prefix) when() string {
+	if p.wall == "" && p.uptime != "" {
+		return "uptime " + p.uptime
+	}
+	return p.wall
+}
+
+var driverPrefixes = []string{"NVRM:", "nvidia-nvswitch", "nvidia-nvlink:", "nvidia-modeset:", "nvidia-uvm:", "nvidia:"}
+
+func isDriverMessage(s string) bool {
+	if s == "" || s[0]|0x20 != 'n' {
+		return false
+	}
+	for _, start := range driverPrefixes {
+		if strings.HasPrefix(s, start) {
+			return true
+		}
+	}
+	return false
+}
+
+// cutPrefix takes the times, host and program off a line, in any form that dmesg, journalctl, syslog, /dev/kmsg and
+// Fabric Manager have, and whatever grep, pdsh or a mail program has put before those.
+func cutPrefix(line string) (p prefix, message string) {
+	hasHost := false
+	for {
+		for line != "" && isPadding(line[0]) {
+			line = line[1:]
+		}
+		if line == "" || isDriverMessage(line) {
+			return p, line
+		}
+		word, rest, _ := strings.Cut(line, " ")
+		dated := p.wall != "" || p.uptime != ""
+		var cut bool
+		switch {
+		case line[0] == '[':
+			rest, cut = p.cutBrackets(line)
+		case p.program != "" || p.level:
+		case line[0] == '<':
+			end := strings.IndexByte(line, '>')
+			rest, cut = line[end+1:], end > 0 && end < len("<191>")
+		case dated && strings.HasSuffix(word, ":"):
+			p.program, _, _ = strings.Cut(strings.TrimSuffix(word, ":"), "[")
+			cut = true
+		case dated:
+			cut, hasHost = !hasHost && isHost(word, rest), true
+		default:
+			rest, cut = p.cutStart(line, word)
+		}
+		if !cut {
+			return p, line
+		}
+		line = rest
+	}
+}
+
+func isPadding(c byte) bool {
+	return c == ' ' || c == '>' || c == '|' || c == '`' || c == '"' || c == '\''
+}
+
+// isHost takes a word after the time for a host if the name of a program follows.
+func isHost(word, rest string) bool {
+	next, _, _ := strings.Cut(rest, " ")
+	return word != "" && strings.HasSuffix(next, ":")
+}
+
+// cutBrackets takes a time, or the kernel's number of a thread. It leaves Fabric Manager's level with the message.
+func (p *prefix) cutBrackets(line string) (rest string, cut bool) {
+	inside, rest, closed := strings.Cut(line[1:], "]")
+	inside = strings.TrimSpace(inside)
+	switch {
+	case !closed || inside == "":
+		return line, false
+	case strings.Contains(inside, ":") && timeLength(inside) > 0, isShortDate(inside):
+		p.wall, _, _ = strings.Cut(inside, " <")
+	case isDigit(inside[0]):
+		p.uptime, _, _ = strings.Cut(inside, " ")
+	case strings.Trim(inside, "TC+<>. 0123456789") != "":
+		p.level = strings.HasPrefix(rest, " [tid ") || (inside == "ERROR" && p.wall != "" && p.program == "")
+		return line, false
+	}
+	return rest, true
+}
+
+// isShortDate recognises "Feb23 16:24" of dmesg -H.
+func isShortDate(s string) bool { return len(s) == len("Feb23 16:24") && s[8] == ':' && isDigit(s[4]) }
+
+// cutStart takes something that comes before any time, or the time itself.
+func (p *prefix) cutStart(line, word string) (rest string, cut bool) {
+	if header, message, found := strings.Cut(line, ";"); found && isDigit(line[0]) && len(header) <= len(word) {
+		if fields := strings.SplitN(header, ",", 4); len(fields) == 4 {
+			micros := strings.Repeat("0", max(0, 7-len(fields[2]))) + fields[2]
+			p.program, p.uptime = "kernel", micros[:len(micros)-6]+"."+micros[len(micros)-6:]
+			return message, true
+		}
+	}
+	if n := timeLength(line); n > 0 {
+		p.wall = line[:n]
+		return line[n:], true
+	}
+	// A name and a colon are a file's, a host's, a line's number, or the facility or level of dmesg --decode.
+	name, rest, found := strings.Cut(line, ":")
+	name = strings.TrimRight(name, " ")
+	if name == "kernel" {
+		p.program = name
+	}
+	return rest, found && !strings.Contains(name, " ")
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// timeLength is the length of the wall-clock time that s begins with, or zero. A date is a few words, in any language,
+// before the word that has the time of day. A year or a zone may follow.
+func timeLength(s string) int {
+	const maxWords = 5
+	end := 0
+	for words := 1; words <= maxWords; words++ {
+		for end < len(s) && s[end] == ' ' {
+			end++
+		}
+		word, rest, _ := strings.Cut(s[end:], " ")
+		end += len(word)
+		i := strings.IndexByte(word, ':')
+		switch {
+		case words == 1 && isUnixTime(word):
+			return end
+		case i < 0 && len(word) <= len("2006-01-02"):
+		case i < 2 || len(word) < i+6 || !isDigit(word[0]) || word[i+3] != ':' || !isDigit(word[i+5]):
+			return 0
+		default:
+			return end + trailingLength(rest)
+		}
+	}
+	return 0
+}
+
+func isUnixTime(word string) bool {
+	const digits = 10
+	return len(word) > digits && word[digits] == '.' && strings.Trim(word, ".0123456789") == ""
+}
+
+// trailingLength is that of a year or a zone at the start of s, with the space before it.
+func trailingLength(s string) int {
+	word, rest, _ := strings.Cut(s, " ")
+	next, _, _ := strings.Cut(rest, " ")
+	isYear := len(word) == 4 && strings.Trim(word, "0123456789") == ""
+	isZone := len(word) >= 3 && len(word) <= 5 && strings.Trim(word, "+-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
+	if isYear || (isZone && (!strings.HasSuffix(next, ":") || isDriverMessage(next))) {
+		return 1 + len(word)
+	}
+	return 0
+}
+
+var layouts = []string{
+	time.RFC3339Nano, "2006-01-02T15:04:05.999999999-0700", time.ANSIC, "Jan _2 2006 15:04:05", time.Stamp,
+	"Mon 2006-01-02 15:04:05 MST", time.DateTime,
+}
+
+// parseTime returns the zero time for a form or a language that it does not know. Syslog's has the year 0.
+func parseTime(written string) time.Time {
+	for _, layout := range layouts {
+		if t, err := time.Parse(layout, written); err == nil {
+			return t
+		}
+	}
+	return time.Time{}
+}

@@ -1,0 +1,262 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/health"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/plugins"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// Result is what the logs show.
+type Result struct {
+	Verdict  status.Verdict `json:"verdict"`
+	Findings []Finding      `json:"findings"`
+	// Events are the errors that raise nothing.
+	Events []Event `json:"events"`
+	Files  []File  `json:"files"`
+	// Notes say what bears on the verdict, and Limits what logs cannot show.
+	Notes  []string `json:"notes"`
+	Limits []string `json:"limits"`
+}
+
+// Occurrences is how often something was logged. The times are as the log has them, and empty if it has none.
+type Occurrences struct {
+	Count int    `json:"count"`
+	First string `json:"first"`
+	Last  string `json:"last"`
+}
+
+// Finding is one cause. A GPU is named by its PCI address, since logs do not tell its number.
+type Finding struct {
+	status.Key
+	Severity check.Severity `json:"severity"`
+	Message  string         `json:"message"`
+	Occurrences
+	Evidence []string         `json:"evidence"`
+	Jobs     []check.Job      `json:"jobs,omitempty"`
+	Device   check.Device     `json:"device,omitzero"`
+	Symptoms []status.Symptom `json:"symptoms,omitempty"`
+	Remedy   check.Remedy     `json:"remedy"`
+	NextStep string           `json:"next_step"`
+	// Note says what the logs show to have happened since.
+	Note string `json:"note,omitempty"`
+}
+
+// Event is an Xid or SXid that raises nothing.
+type Event struct {
+	Kind    check.EventKind `json:"kind"`
+	Number  int             `json:"number"`
+	Entity  check.Entity    `json:"entity"`
+	Summary string          `json:"summary"`
+	Occurrences
+	Jobs []check.Job `json:"jobs,omitempty"`
+}
+
+func (t *tally) occurrences() Occurrences {
+	return Occurrences{t.count(), text.Line(t.first.when()), text.Line(t.last.when())}
+}
+
+// inOrder lists keys by when each was first logged.
+func inOrder(tallies map[key]*tally) []key {
+	for _, t := range tallies {
+		t.endSection()
+	}
+	return slices.SortedFunc(maps.Keys(tallies), func(a, b key) int {
+		return cmp.Compare(tallies[a].first.order, tallies[b].first.order)
+	})
+}
+
+// Result judges all that has been read.
+func (l *Logs) Result() Result {
+	r := Result{Findings: []Finding{}, Events: []Event{}, Files: l.files, Notes: []string{}, Limits: l.limits()}
+	for _, k := range inOrder(l.harmless) {
+		e, t, kind := l.events[k], l.harmless[k], check.EventXid
+		if e.Kind == kmsg.SXid {
+			kind = check.EventSXid
+		}
+		summary := e.Summary(l.kernel.Xids)
+		r.Events = append(r.Events, Event{kind, e.Number, check.Entity(e.Address), summary, t.occurrences(), t.jobs})
+	}
+	keys := inOrder(l.faults)
+	r.Findings = l.withReported(l.findings(keys, l.savedLog(keys, &r)))
+	r.Verdict = cmp.Or(l.reported.Verdict, status.Healthy)
+	if len(l.reported.Checks) == 0 || r.Verdict == status.NotApplicable {
+		r.Verdict = status.Healthy // no agent ran, or it saw no GPU, so the logs alone decide
+	} else if !r.Verdict.Usable() {
+		r.Notes = append(r.Notes, "When the report was written, the agent said: "+text.Line(l.reported.Headline()))
+	}
+	if len(r.Findings) > 0 && r.Findings[0].Severity == check.Fatal {
+		r.worsen(status.Unhealthy)
+	} else if len(r.Findings) > 0 {
+		r.worsen(status.Warning)
+	}
+	l.noteFiles(&r)
+	return r
+}
+
+func (r *Result) worsen(to status.Verdict) {
+	if to.WorseThan(r.Verdict) {
+		r.Verdict = to
+	}
+}
+
+func (l *Logs) noteFiles(r *Result) {
+	doubts := 0
+	doubt := func(note string) {
+		r.worsen(status.Unknown)
+		r.Notes, doubts = slices.Insert(r.Notes, doubts, note), doubts+1
+	}
+	for _, f := range l.files {
+		switch {
+		case f.Error != "":
+			doubt(fmt.Sprintf("%s could not be read to its end: %s.", f.Name, f.Error))
+		case f.Known == 0:
+			doubt(f.Name + " has no line that fabricwarden knows: none from NVIDIA's driver or Fabric Manager.")
+		}
+		if f.Quoted > 0 {
+			doubt(fmt.Sprintf("%s has the words of a fault in %s that the kernel does not seem to have written. "+
+				"If it did, cut off what comes before NVRM or nvidia-nvswitch.", f.Name, text.Count(f.Quoted, "line")))
+		}
+		if f.Skipped > 0 {
+			r.Notes = append(r.Notes,
+				fmt.Sprintf("%s: skipped %s longer than %d KiB.", f.Name, text.Count(f.Skipped, "line"), MaxLine>>10))
+		}
+	}
+	if l.overflowed {
+		doubt(fmt.Sprintf("The logs have more than %d kinds of error, and the rest are left out.", maxTallies))
+	}
+}
+
+func (l *Logs) limits() []string {
+	limits := []string{
+		"Logs do not show the present state: whether Fabric Manager runs, links and ports are up, " +
+			"GPUs are missing or slowed, or a reset has cured a fault since. `fabricwarden check` on the node does.",
+	}
+	if !l.hasKernel {
+		limits = append(limits, "There is no line of the driver's, so Xids cannot be seen. Add the output of `dmesg`.")
+	}
+	if !l.hasFM {
+		limits = append(limits, "There is no line of Fabric Manager's. On a board with NVSwitches, add its log.")
+	}
+	return limits
+}
+
+// savedLog gives each line, as its time, its place in keys. It leaves out the failures of Fabric Manager that a good
+// start has followed.
+func (l *Logs) savedLog(keys []key, r *Result) board.SavedLog {
+	log := board.SavedLog{GPUs: map[string]check.Entity{}, Xids: l.kernel.Xids, HasSwitches: l.hasSwitches}
+	configured := l.faults[key{fm: fm.Configured}]
+	for i, k := range keys {
+		t := l.faults[k]
+		e, line := l.events[k], fm.Message{Kind: k.fm, Text: t.line, At: firstPlace + check.Uptime(i)}
+		switch {
+		case k.fm == "":
+			e.At = line.At
+			log.Kernel = append(log.Kernel, e)
+			log.GPUs[e.Address] = cmp.Or(log.GPUs[e.Address], check.GPU(len(log.GPUs)))
+		case k.fm == fm.Configured:
+		case k.fm != fm.Stale && configured != nil && t.last.before(configured.last):
+			r.Notes = append(r.Notes, "Fabric Manager has started well since this was logged: "+t.line)
+		case k.fm == unitFailed:
+			log.Failed = line
+		default:
+			log.FabricManager = append(log.FabricManager, line)
+		}
+	}
+	if t := l.faults[key{fm: fm.NothingToDo}]; t != nil && !l.hasSwitches {
+		r.Notes = append(r.Notes, "Fabric Manager found no switch. That is a fault only if the board has NVSwitches.")
+	}
+	return log
+}
+
+// firstPlace lies after every moment that the engine gives a meaning of its own.
+const firstPlace check.Uptime = 2
+
+// findings has the agent's engine tell causes from symptoms.
+func (l *Logs) findings(keys []key, log board.SavedLog) []Finding {
+	engine, observed := health.New(health.State{}), plugins.FromLog(log)
+	engine.Configure(health.Settings{}, slices.Sorted(maps.Keys(observed)))
+	now, tallies := health.Moment{Up: check.Uptime(time.Second)}, map[status.Key]*tally{}
+	for name, observations := range observed {
+		for i, o := range observations {
+			observations[i].Rule = check.Latch()
+			k := status.Key{Check: name, Code: o.Code, Entity: cmp.Or(o.Entity, check.Node)}
+			tallies[k] = cmp.Or(tallies[k], l.faults[keys[o.At-firstPlace]])
+		}
+		plugin, _ := plugins.Named(name)
+		engine.Describe(name, plugin.Conditions)
+		engine.Observe(name, now.Up, check.Report{Observations: observations}, now)
+	}
+	engine.Advance(now.Up)
+	addresses := map[check.Entity]check.Entity{}
+	for address, gpu := range log.GPUs {
+		addresses[gpu] = check.Entity(address)
+	}
+	var findings []Finding
+	for _, f := range engine.View().Findings {
+		t := tallies[f.Key]
+		f.Jobs = t.jobs
+		if address := string(addresses[f.Entity]); address != "" {
+			about := l.kernel.About(address)
+			f.Entity = check.Entity(address)
+			f.Device = check.Device{Entity: f.Entity, Address: address, UUID: about.UUID, Serial: about.Serial}
+		}
+		for i, s := range f.Symptoms {
+			f.Symptoms[i].Entity = cmp.Or(addresses[s.Entity], s.Entity)
+		}
+		findings = append(findings, newFinding(f, t.occurrences(), l.since(t)))
+	}
+	return findings
+}
+
+func (l *Logs) since(t *tally) string {
+	if load := l.faults[key{code: kmsg.ModuleLoad}]; load != nil && t.last.before(load.last) {
+		return "The driver was loaded again afterwards, as in a reboot. The logs cannot tell whether that cured it."
+	}
+	return ""
+}
+
+func newFinding(f status.Finding, o Occurrences, note string) Finding {
+	return Finding{
+		Key: f.Key, Severity: f.Severity, Message: f.Message, Occurrences: o, Evidence: f.Evidence, Jobs: f.Jobs,
+		Device: f.Device, Symptoms: f.Symptoms, Remedy: f.Remedy, NextStep: f.NextStep, Note: note,
+	}
+}
+
+// withReported adds the findings in our own report. The agent saw more than the logs, so its own replace theirs.
+func (l *Logs) withReported(logged []Finding) []Finding {
+	findings := []Finding{}
+	for _, f := range l.reported.Findings {
+		since := f.Since.Format(time.RFC3339)
+		found := newFinding(f, Occurrences{1, since, since}, "")
+		logged = slices.DeleteFunc(logged, func(other Finding) bool {
+			if other.Code == f.Code && l.isSame(other.Entity, f.Entity) {
+				found.Occurrences = other.Occurrences
+				return true
+			}
+			return slices.ContainsFunc(f.Symptoms, func(s status.Symptom) bool {
+				return s.Code == other.Code && l.isSame(other.Entity, s.Entity)
+			})
+		})
+		findings = append(findings, found)
+	}
+	findings = append(findings, logged...)
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	return findings
+}
+
+// isSame compares an entity of the logs with one of the agent's.
+func (l *Logs) isSame(logged, reported check.Entity) bool {
+	d, _ := board.Find(l.reported.Devices, string(logged))
+	return logged == reported || d.Entity == reported || logged.Kind() == check.EntityUnit
+}
