@@ -118,7 +118,8 @@ func (a *Agent) entitiesToSilence(code check.Code, typed string) ([]check.Entity
 	}
 	entity := check.Entity(text.Line(typed))
 	unknown := func(gpu check.Entity) bool { return a.health.Device(gpu).Entity == "" }
-	if slices.ContainsFunc(entity.GPUs(), unknown) || strings.Trim(typed, "0123456789") == "" {
+	gpus := check.Entity(strings.ToLower(typed)).GPUs()
+	if slices.ContainsFunc(gpus, unknown) || strings.Trim(typed, "0123456789") == "" {
 		return nil, fmt.Errorf("this node has no GPU %q", entity)
 	}
 	return []check.Entity{entity}, nil
@@ -127,7 +128,9 @@ func (a *Agent) entitiesToSilence(code check.Code, typed string) ([]check.Entity
 // isNamed reports whether a person who typed that means the entity.
 func (a *Agent) isNamed(e check.Entity, typed string) bool {
 	bare := strings.TrimSuffix(string(e), ".service")
-	return strings.EqualFold(string(e), typed) || strings.EqualFold(bare, typed) || a.health.Device(e).Named(typed)
+	d := a.health.Device(e)
+	return strings.EqualFold(string(e), typed) || strings.EqualFold(bare, typed) || d.Named(typed) ||
+		d.Named("0000:"+typed) // as lspci writes an address
 }
 
 func (a *Agent) endSilences(ended func(store.Silence) bool, why string) {

@@ -17,6 +17,24 @@ func (e *Engine) markSilenced(t *conditionState) {
 	t.silenced = slices.ContainsFunc(e.silences, func(s status.Silence) bool { return s.Covers(t.Finding) })
 }
 
+// followsSilenced reports whether t would be a symptom, were it not for a silence.
+func (e *Engine) followsSilenced(t *conditionState) bool {
+	if len(e.silences) == 0 {
+		return false
+	}
+	chain := append([]*conditionState{t}, t.causes...)
+	for _, s := range e.conditions {
+		if !s.silenced || !s.suppresses() {
+			continue
+		}
+		s.scope = scopeOf(s.Entity, s.Kind)
+		if slices.ContainsFunc(chain, func(c *conditionState) bool { return e.explains(s, c) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // reportSilenced logs a silenced finding as it comes and goes. One that counted until now is cleared.
 func (e *Engine) reportSilenced(t *conditionState) []status.Transition {
 	event := status.Action

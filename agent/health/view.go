@@ -22,6 +22,8 @@ type View struct {
 	Pending  []status.Finding
 	// Silenced are the confirmed conditions that do not count.
 	Silenced []status.Finding
+	// FollowSilenced are the findings that a silenced one explains. They count, but call for no repair by themselves.
+	FollowSilenced []status.Key
 	// Seen is every other condition that the latest polls saw or that is latched, whether reported or not.
 	Seen []status.Finding
 	// FreshAsOf is, for each check, when the oldest fact in its latest finished poll was read.
@@ -142,6 +144,9 @@ func (e *Engine) View() View {
 		switch {
 		case t.Reported:
 			v.Findings = append(v.Findings, t.withSymptoms())
+			if e.followsSilenced(t) {
+				v.FollowSilenced = append(v.FollowSilenced, t.Key)
+			}
 		case t.silenced && t.confirmed():
 			v.Silenced = append(v.Silenced, t.Finding)
 		case t.counts() && t.root == nil:

@@ -68,7 +68,9 @@ func (m *Machine) ladders(in Input) []ladder {
 	}
 	if !m.state.ResetHangs() { // until it ends, nothing else can be cured
 		for _, f := range in.Findings {
-			add(f, m.allowed)
+			if !slices.Contains(in.FollowSilenced, f.Key) {
+				add(f, m.allowed)
+			}
 		}
 	}
 	if d, remedy, ok := m.hopelessDebt(in); ok {

@@ -149,6 +149,10 @@ func (m *Machine) judgedRequest(c Candidate, results []GuardResult, plan []Step,
 		m.unsuited = append(m.unsuited, c.Strategy)
 	case refused:
 		outcome.Result, outcome.Message = status.Refused, refusal.Refusal
+		if refusal.Cannot && c.Trigger.Code != "" && !c.lastResort() {
+			outcome.Message += "; `fabricwarden repair --dry-run` shows what else can run, " +
+				"and if nothing can, drain the node and reboot it"
+		}
 		m.answer(outcome)
 	case c.DryRun:
 		m.answer(outcome)

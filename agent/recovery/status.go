@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
@@ -85,7 +86,8 @@ func listTried(tried []Tried) string {
 func (m *Machine) wouldRun(in Input) check.Remedy {
 	for _, usable := range []func(Descriptor) bool{m.offered, cures} {
 		for _, f := range in.Findings {
-			if rungs := m.claims(f, in, usable); rungs != nil && !m.state.ResetHangs() {
+			heldBack := m.state.ResetHangs() || slices.Contains(in.FollowSilenced, f.Key)
+			if rungs := m.claims(f, in, usable); rungs != nil && !heldBack {
 				return rungs[0].Strategy
 			}
 		}

@@ -22,7 +22,9 @@ type Silence struct {
 // Covers reports whether the silence is for a finding.
 func (s Silence) Covers(f Finding) bool {
 	sameGPU := s.UUID == "" || f.Device.UUID == "" || s.UUID == f.Device.UUID
-	return s.Code == f.Code && (s.Entity == "" || s.Entity == f.Entity) && sameGPU
+	// A unit may be silenced before anything has told its full name.
+	sameEntity := s.Entity == "" || s.Entity == f.Entity || s.Entity+".service" == f.Entity
+	return s.Code == f.Code && sameEntity && sameGPU
 }
 
 // Subject names what is silenced, for people.
