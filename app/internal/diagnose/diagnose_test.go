@@ -67,6 +67,9 @@ func TestEveryFormOfALine(t *testing.T) {
 		"1740327858.123456 node1 kernel: ":        "1740327858.123456",
 		"[  123.456789] node1 kernel: ":           "uptime 123.456789",
 		"kern.log.1:12:" + syslog + " n kernel: ": syslog,
+		syslog + " n kern.warn kernel: ":          syslog,
+		"<4>1 " + iso + " n kernel - - - ":        iso,
+		"    MESSAGE=":                            "",
 		"node1: [  123.456789] ":                  "uptime 123.456789",
 		"> \x1b[32m[  123.456789] \x1b[0m":        "uptime 123.456789",
 	} {
@@ -143,6 +146,18 @@ func TestVerdicts(t *testing.T) {
 		"[1.0] NVRM: The NVIDIA GPU 0000:9b:00.0\n      NVRM: (PCI ID: 10de:2330) installed in this system has\n" +
 			"      NVRM: fallen off the bus and is not responding": "unhealthy GPU_LOST@0000:9b:00.0",
 
+		loaded + "\nNVRM: GPU 0000:3a:00.0: RmInitAdapter failed! (0x62:0x40:1860)": "unknown",
+		"NVRM: No NVIDIA GPU found.":                              "unknown",
+		fmErr + "failed to train NVLinks":                         "unknown",
+		fmErr + "failed to train NVLinks\n" + fmInfo + configured: "healthy",
+		loaded + "\nNVRM: Xid (PCI:0000:9b:00):\n119, pid=42":     "unknown",
+		loaded + "\nXid (PCI:0000:9b:00): 79, GPU has fallen":     "unknown",
+		xid13 + " [2.0] " + xid119:                                "unknown",
+		loaded + " [2.0] " + xid119:                               "unknown",
+
+		"NVRM: Xid (PCI:0000:9b:00): 79, GPU has fallen off the bus.\n" + loaded + "\n" + xid119: "" +
+			reset + " GPU_LOST@0000:9b:00.0",
+
 		mismatch: "unhealthy FABRIC_MANAGER_VERSION_MISMATCH" + unit,
 		syslog + "nv-fabricmanager[9]: " + mismatch + "\n" + failed: "unhealthy FABRIC_MANAGER_VERSION_MISMATCH" + unit,
 		fmErr + mismatch + "\n" + fmInfo + configured:               "healthy",
@@ -157,6 +172,21 @@ func TestVerdicts(t *testing.T) {
 	} {
 		if r := read(content); brief(r) != want {
 			t.Errorf("%q:\ngot %s, want %s; %v", content, brief(r), want, r.Notes)
+		}
+	}
+}
+
+func TestAGoodStartCancelsAFailureOnlyIfItSurelyCameLater(t *testing.T) {
+	for stamp, want := range map[string]status.Verdict{
+		"[   12.500000]":           status.Unhealthy,
+		"févr. 26 16:24:18":        status.Unhealthy,
+		"Nov 23 16:24:18":          status.Unhealthy,
+		"2025-02-25T16:24:18+0800": status.Unhealthy,
+		"2025-02-23T16:24:18+0800": status.Healthy,
+		"Feb 25 13:59:00":          status.Healthy,
+	} {
+		if r := read(stamp+" n nv-fabricmanager[9]: "+mismatch, fmInfo+configured); r.Verdict != want {
+			t.Errorf("%s: got %s", stamp, brief(r))
 		}
 	}
 }
@@ -193,6 +223,9 @@ func TestALineCountsOnceHoweverManyLogsHaveIt(t *testing.T) {
 		"rotated files": {[]string{at(c), at(b)}, 2, b, c},
 		"a new year":    {[]string{at(a, b)}, 2, a, b},
 		"newest first":  {[]string{at(c, b)}, 2, b, c},
+		"joined files":  {[]string{at(c, b, c)}, 3, b, c},
+		"joined forms":  {[]string{at(b, "[1.0]")}, 1, b, b},
+		"rsyslog":       {[]string{at(b, c+" n kernel: message repeated 41 times: [")}, 42, b, c},
 		"in one second": {[]string{at(b, b, b)}, 3, b, b},
 	} {
 		want := diagnose.Occurrences{Count: test.count, First: test.first, Last: test.last}

@@ -29,8 +29,10 @@ type File struct {
 	// Skipped counts the lines longer than MaxLine.
 	Skipped int `json:"skipped_lines"`
 	// Quoted counts the lines that have the words of a fault where the driver's own would not be.
-	Quoted int    `json:"quoted_lines,omitempty"`
-	Error  string `json:"error,omitempty"`
+	Quoted int `json:"quoted_lines,omitempty"`
+	// Damaged counts the lines with an Xid that is cut short, or has lost its start or its line break.
+	Damaged int    `json:"damaged_lines,omitempty"`
+	Error   string `json:"error,omitempty"`
 }
 
 // key is a kind of line: a code on a device, a harmless number on a device, or a kind of Fabric Manager's.
@@ -42,8 +44,12 @@ type key struct {
 	fm      fm.Kind
 }
 
-// unitFailed is systemd's line that Fabric Manager's unit has failed.
-const unitFailed fm.Kind = "unit_failed"
+const (
+	// unitFailed is systemd's line that Fabric Manager's unit has failed.
+	unitFailed fm.Kind = "unit_failed"
+	// otherError is an error of Fabric Manager's that no pattern knows.
+	otherError fm.Kind = "other_error"
+)
 
 // Logs takes in files, in memory that does not grow with them.
 type Logs struct {
@@ -58,7 +64,8 @@ type Logs struct {
 	// continued is the prefix of the line before, if a line with none of its own may continue it.
 	continued prefix
 
-	faults, harmless map[key]*tally
+	// unjudged are errors of which logs alone cannot tell whether they matter.
+	faults, harmless, unjudged map[key]*tally
 	// events holds the first event of each tally.
 	events      map[key]kmsg.Event
 	overflowed  bool
@@ -73,7 +80,8 @@ type Logs struct {
 func New(xids xid.Overrides) *Logs {
 	return &Logs{
 		lines: bufio.NewReaderSize(nil, MaxLine), kernel: kmsg.Parser{Xids: xids},
-		faults: map[key]*tally{}, harmless: map[key]*tally{}, events: map[key]kmsg.Event{},
+		faults: map[key]*tally{}, harmless: map[key]*tally{}, unjudged: map[key]*tally{},
+		events: map[key]kmsg.Event{},
 	}
 }
 
@@ -94,7 +102,9 @@ func (l *Logs) Read(name string, open func() (io.ReadCloser, error)) {
 func (l *Logs) beginSection() { l.section, l.continued = l.section+1, prefix{} }
 
 // hints spare nearly every line of a log any more work. Each line that matters has one.
-var hints = [][]byte{[]byte("NV"), []byte("[tid "), []byte("vidia"), []byte("abric"), []byte("GPU")}
+var hints = [][]byte{
+	[]byte("NV"), []byte("[tid "), []byte("vidia"), []byte("abric"), []byte("GPUs"), []byte("Xid"),
+}
 
 var escapes = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`) })
 
@@ -136,23 +146,57 @@ func (l *Logs) takeHinted(line string) {
 		p = l.continued
 	}
 	l.continued = p
+	l.continued.repeats = 0
 	fromKernel := p.program == "" || p.program == "kernel"
 	switch {
 	case fromKernel && isDriverMessage(message):
 		l.file.Known, l.hasKernel = l.file.Known+1, true
 		l.hasSwitches = l.hasSwitches || strings.HasPrefix(message, "nvidia-nvswitch")
-		if e, ok := l.kernel.Parse(message); ok {
-			l.noteEvent(e, p)
-		}
+		l.takeDriver(message, p)
 	case p.level || fm.IsProgram(p.program):
 		l.file.Known, l.hasFM = l.file.Known+1, true
 		l.takeFM(message, p)
-	case p.program == "systemd" && strings.HasPrefix(message, "nvidia-fabricmanager.service: Failed with result"):
+	case p.program == "systemd" && saysUnitFailed(message):
 		l.file.Known++
 		l.note(l.faults, key{fm: unitFailed}, text.Line(message), p, check.Job{})
 	case p.program == "fabricwarden":
 	default:
 		l.takeForeign(message, p)
+	}
+}
+
+func saysUnitFailed(message string) bool {
+	return strings.HasPrefix(message, "nvidia-fabricmanager.service: Failed with result") ||
+		strings.HasPrefix(message, "nvidia-fabricmanager.service: Main process exited, code=dumped") ||
+		strings.HasPrefix(message, "nvidia-fabricmanager.service: Main process exited, code=killed, status=9/") ||
+		strings.HasPrefix(message, "Unit nvidia-fabricmanager.service entered failed state")
+}
+
+// driverTroubles are lines from which the agent raises nothing, since it can ask the driver. Saved logs cannot.
+var driverTroubles = []string{
+	"RmInitAdapter failed", "None of the NVIDIA devices were initialized", "No NVIDIA GPU found", "API mismatch",
+	"failed with error",
+}
+
+// xidStart is in every Xid and SXid.
+const xidStart = "Xid (PCI:"
+
+func (l *Logs) takeDriver(message string, p prefix) {
+	e, ok := l.kernel.Parse(message)
+	if ok {
+		l.noteEvent(e, p)
+	}
+	_, after, isXid := strings.Cut(message, xidStart)
+	joined := strings.Contains(after, xidStart) || (isXid && !e.IsError() && strings.Count(message, "NVRM:") > 1)
+	switch {
+	case joined, isXid && !strings.Contains(after, ","):
+		l.file.Damaged++
+	case !e.IsError():
+		for i, trouble := range driverTroubles {
+			if strings.Contains(message, trouble) {
+				l.note(l.unjudged, key{number: i}, text.Line(message), p, check.Job{})
+			}
+		}
 	}
 }
 
@@ -162,6 +206,8 @@ func (l *Logs) takeFM(message string, p prefix) {
 		l.noteEvent(e, p)
 	} else if kind, known := fm.Classify(message); known {
 		l.note(l.faults, key{fm: kind}, text.Line(message), p, check.Job{})
+	} else if strings.HasPrefix(message, "[ERROR]") {
+		l.note(l.unjudged, key{fm: otherError}, text.Line(message), p, check.Job{})
 	}
 }
 
@@ -174,6 +220,9 @@ func (l *Logs) takeForeign(message string, p prefix) {
 			l.note(l.faults, key{fm: kind}, text.Line(message), p, check.Job{})
 			return
 		}
+	}
+	if p.program == "" && strings.HasPrefix(strings.TrimPrefix(message, "S"), xidStart) {
+		l.file.Damaged++
 	}
 	for _, start := range []string{"NVRM: ", "nvidia-nvswitch"} {
 		if i := strings.Index(message, start); i >= 0 {
@@ -214,6 +263,6 @@ func (l *Logs) note(tallies map[key]*tally, k key, line string, p prefix, job ch
 		tallies[k] = t
 	}
 	l.order++
-	t.add(line, moment{l.order, p}, l.section, job)
+	t.add(line, moment{l.order, l.section, p}, job)
 	return first
 }

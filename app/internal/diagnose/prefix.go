@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"strconv"
 	"strings"
 	"time"
 )
@@ -13,6 +14,25 @@ type prefix struct {
 	program string
 	// level marks the [ERROR] or [INFO] of Fabric Manager's own log.
 	level bool
+	// repeats is the count in rsyslog's "message repeated".
+	repeats int
+}
+
+// timeForm tells forms of time apart by their length and first character.
+type timeForm struct {
+	length  int
+	numeric bool
+}
+
+func (p prefix) form() timeForm { return timeForm{len(p.wall), p.wall != "" && isDigit(p.wall[0])} }
+
+// date is the start of the time, which in each form is the same for no longer than a day.
+func (p prefix) date() string { return p.wall[:min(len(p.wall), len(time.DateOnly))] }
+
+// hasZone reports whether the time is in UTC or names its offset. Any other is local time.
+func (p prefix) hasZone() bool {
+	const clock = len("15:04:05")
+	return len(p.wall) > len(time.DateOnly)+clock && p.wall[len(time.DateOnly)] == 'T'
 }
 
 // when is the better of its times.
@@ -55,9 +75,11 @@ func cutPrefix(line string) (p prefix, message string) {
 		case line[0] == '[':
 			rest, cut = p.cutBrackets(line)
 		case p.program != "" || p.level:
+			rest, cut = p.cutRepeats(line)
 		case line[0] == '<':
-			end := strings.IndexByte(line, '>')
-			rest, cut = line[end+1:], end > 0 && end < len("<191>")
+			rest, cut = p.cutPriority(line)
+		case dated && isFacility(word):
+			cut = true
 		case dated && strings.HasSuffix(word, ":"):
 			p.program, _, _ = strings.Cut(strings.TrimSuffix(word, ":"), "[")
 			cut = true
@@ -80,7 +102,36 @@ func isPadding(c byte) bool {
 // isHost takes a word after the time for a host if the name of a program follows.
 func isHost(word, rest string) bool {
 	next, _, _ := strings.Cut(rest, " ")
-	return word != "" && strings.HasSuffix(next, ":")
+	return word != "" && (strings.HasSuffix(next, ":") || isFacility(next))
+}
+
+// isFacility recognises "kern.warn" of BusyBox's syslog.
+func isFacility(word string) bool {
+	facility, _, found := strings.Cut(word, ".")
+	return found && (facility == "kern" || facility == "daemon" || facility == "user") && !strings.HasSuffix(word, ":")
+}
+
+// cutPriority takes "<4>", and with it the header of RFC 5424 if that follows.
+func (p *prefix) cutPriority(line string) (rest string, cut bool) {
+	priority, rest, found := strings.Cut(line, ">")
+	if !found || len(priority) > len("<191") {
+		return line, false
+	}
+	if fields := strings.SplitN(rest, " ", 8); len(fields) == 8 && fields[0] == "1" && fields[6] == "-" {
+		p.wall, p.program, rest = fields[1], fields[3], fields[7]
+	}
+	return rest, true
+}
+
+// cutRepeats unwraps rsyslog's "message repeated 41 times: [ text]".
+func (p *prefix) cutRepeats(line string) (rest string, cut bool) {
+	rest, found := strings.CutPrefix(line, "message repeated ")
+	if !found {
+		return line, false
+	}
+	count, rest, found := strings.Cut(rest, " times: [")
+	p.repeats, _ = strconv.Atoi(count)
+	return strings.TrimSuffix(rest, "]"), found
 }
 
 // cutBrackets takes a time, or the kernel's number of a thread. It leaves Fabric Manager's level with the message.
@@ -116,6 +167,9 @@ func (p *prefix) cutStart(line, word string) (rest string, cut bool) {
 	if n := timeLength(line); n > 0 {
 		p.wall = line[:n]
 		return line[n:], true
+	}
+	if message, found := strings.CutPrefix(line, "MESSAGE="); found { // journalctl -o verbose or export
+		return message, true
 	}
 	// A name and a colon are a file's, a host's, a line's number, or the facility or level of dmesg --decode.
 	name, rest, found := strings.Cut(line, ":")

@@ -69,7 +69,7 @@ func (t *tally) occurrences() Occurrences {
 // inOrder lists keys by when each was first logged.
 func inOrder(tallies map[key]*tally) []key {
 	for _, t := range tallies {
-		t.endSection()
+		t.endRun()
 	}
 	return slices.SortedFunc(maps.Keys(tallies), func(a, b key) int {
 		return cmp.Compare(tallies[a].first.order, tallies[b].first.order)
@@ -87,8 +87,16 @@ func (l *Logs) Result() Result {
 		summary := e.Summary(l.kernel.Xids)
 		r.Events = append(r.Events, Event{kind, e.Number, check.Entity(e.Address), summary, t.occurrences(), t.jobs})
 	}
+	// A fault from before the driver was last loaded is not the cause of one since.
 	keys := inOrder(l.faults)
-	r.Findings = l.withReported(l.findings(keys, l.savedLog(keys, &r)))
+	earlier := func(k key) bool { return k.fm == "" && l.loadedSince(l.faults[k]) }
+	present := slices.DeleteFunc(slices.Clone(keys), earlier)
+	past := slices.DeleteFunc(keys, func(k key) bool { return !earlier(k) })
+	r.Findings = l.withReported(slices.Concat(
+		l.findings(present, l.savedLog(present, &r)), l.findings(past, l.savedLog(past, &r))))
+	if l.faults[key{fm: fm.NothingToDo}] != nil && !l.hasSwitches {
+		r.Notes = append(r.Notes, "Fabric Manager found no switch. That is a fault only if the board has NVSwitches.")
+	}
 	r.Verdict = cmp.Or(l.reported.Verdict, status.Healthy)
 	if len(l.reported.Checks) == 0 || r.Verdict == status.NotApplicable {
 		r.Verdict = status.Healthy // no agent ran, or it saw no GPU, so the logs alone decide
@@ -127,9 +135,18 @@ func (l *Logs) noteFiles(r *Result) {
 			doubt(fmt.Sprintf("%s has the words of a fault in %s that the kernel does not seem to have written. "+
 				"If it did, cut off what comes before NVRM or nvidia-nvswitch.", f.Name, text.Count(f.Quoted, "line")))
 		}
+		if f.Damaged > 0 {
+			doubt(fmt.Sprintf("%s has an Xid that is cut short or joined to another in %s. Get the log afresh.",
+				f.Name, text.Count(f.Damaged, "line")))
+		}
 		if f.Skipped > 0 {
 			r.Notes = append(r.Notes,
 				fmt.Sprintf("%s: skipped %s longer than %d KiB.", f.Name, text.Count(f.Skipped, "line"), MaxLine>>10))
+		}
+	}
+	for _, k := range inOrder(l.unjudged) {
+		if t := l.unjudged[k]; k.fm == "" || !l.configuredSince(t) {
+			doubt("Only `fabricwarden check` on the node can tell whether this error still matters: " + t.line)
 		}
 	}
 	if l.overflowed {
@@ -155,7 +172,6 @@ func (l *Logs) limits() []string {
 // start has followed.
 func (l *Logs) savedLog(keys []key, r *Result) board.SavedLog {
 	log := board.SavedLog{GPUs: map[string]check.Entity{}, Xids: l.kernel.Xids, HasSwitches: l.hasSwitches}
-	configured := l.faults[key{fm: fm.Configured}]
 	for i, k := range keys {
 		t := l.faults[k]
 		e, line := l.events[k], fm.Message{Kind: k.fm, Text: t.line, At: firstPlace + check.Uptime(i)}
@@ -165,16 +181,13 @@ func (l *Logs) savedLog(keys []key, r *Result) board.SavedLog {
 			log.Kernel = append(log.Kernel, e)
 			log.GPUs[e.Address] = cmp.Or(log.GPUs[e.Address], check.GPU(len(log.GPUs)))
 		case k.fm == fm.Configured:
-		case k.fm != fm.Stale && configured != nil && t.last.before(configured.last):
+		case k.fm != fm.Stale && l.configuredSince(t):
 			r.Notes = append(r.Notes, "Fabric Manager has started well since this was logged: "+t.line)
 		case k.fm == unitFailed:
 			log.Failed = line
 		default:
 			log.FabricManager = append(log.FabricManager, line)
 		}
-	}
-	if t := l.faults[key{fm: fm.NothingToDo}]; t != nil && !l.hasSwitches {
-		r.Notes = append(r.Notes, "Fabric Manager found no switch. That is a fault only if the board has NVSwitches.")
 	}
 	return log
 }
@@ -219,8 +232,18 @@ func (l *Logs) findings(keys []key, log board.SavedLog) []Finding {
 	return findings
 }
 
+func (l *Logs) loadedSince(t *tally) bool {
+	load := l.faults[key{code: kmsg.ModuleLoad}]
+	return load != nil && t.last.surelyBefore(load.last)
+}
+
+func (l *Logs) configuredSince(t *tally) bool {
+	configured := l.faults[key{fm: fm.Configured}]
+	return configured != nil && t.last.surelyBefore(configured.last)
+}
+
 func (l *Logs) since(t *tally) string {
-	if load := l.faults[key{code: kmsg.ModuleLoad}]; load != nil && t.last.before(load.last) {
+	if l.loadedSince(t) {
 		return "The driver was loaded again afterwards, as in a reboot. The logs cannot tell whether that cured it."
 	}
 	return ""
@@ -236,9 +259,12 @@ func newFinding(f status.Finding, o Occurrences, note string) Finding {
 // withReported adds the findings in our own report. The agent saw more than the logs, so its own replace theirs.
 func (l *Logs) withReported(logged []Finding) []Finding {
 	findings := []Finding{}
-	for _, f := range l.reported.Findings {
+	for i, f := range slices.Concat(l.reported.Findings, l.reported.SilencedFindings()) {
 		since := f.Since.Format(time.RFC3339)
 		found := newFinding(f, Occurrences{1, since, since}, "")
+		if i >= len(l.reported.Findings) {
+			found.Note = "An operator had silenced it."
+		}
 		logged = slices.DeleteFunc(logged, func(other Finding) bool {
 			if other.Code == f.Code && l.isSame(other.Entity, f.Entity) {
 				found.Occurrences = other.Occurrences

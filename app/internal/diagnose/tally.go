@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"hash/maphash"
 	"slices"
 	"time"
@@ -14,24 +15,43 @@ const maxRemembered = 1024
 // moment is where a line lies in the logs.
 type moment struct {
 	// order counts the lines that mattered, in the order in which they were read.
-	order int
+	order, section int
 	prefix
+}
+
+// lead is how long before other the wall clock puts m, or zero if the clocks do not tell.
+func (m moment) lead(other moment) time.Duration {
+	if m.wall == other.wall {
+		return 0
+	}
+	a, b := parseTime(m.wall), parseTime(other.wall)
+	if a.Year() == 0 || b.Year() == 0 {
+		a, b = withoutYear(a), withoutYear(b)
+	}
+	// Without years, December must come before January.
+	const halfYear = 183 * 24 * time.Hour
+	if a.IsZero() || b.IsZero() || (a.Year() == 0 && a.Sub(b).Abs() >= halfYear) {
+		return 0
+	}
+	return b.Sub(a)
 }
 
 // before goes by the wall clock where both have it, since files may be given in any order.
 func (m moment) before(other moment) bool {
-	if m.wall != other.wall {
-		a, b := parseTime(m.wall), parseTime(other.wall)
-		if a.Year() == 0 || b.Year() == 0 {
-			a, b = withoutYear(a), withoutYear(b)
-		}
-		// Without years, December must come before January.
-		const halfYear = 183 * 24 * time.Hour
-		if !a.IsZero() && !b.IsZero() && !a.Equal(b) && (a.Year() != 0 || a.Sub(b).Abs() < halfYear) {
-			return a.Before(b)
-		}
+	if lead := m.lead(other); lead != 0 {
+		return lead > 0
 	}
 	return m.order < other.order
+}
+
+// surelyBefore does not guess, for it lets a later line cancel a fault.
+func (m moment) surelyBefore(other moment) bool {
+	const widestZone = 14 * time.Hour
+	lead, sameClock := m.lead(other), m.hasZone() == other.hasZone()
+	if lead != 0 {
+		return lead > widestZone || (lead > 0 && sameClock)
+	}
+	return m.section == other.section && m.form() == other.form() && m.order < other.order
 }
 
 func withoutYear(t time.Time) time.Time {
@@ -46,21 +66,15 @@ func withoutYear(t time.Time) time.Time {
 type tally struct {
 	line string
 	jobs []check.Job
-	// first and last are those of the sections that have ended, and sectionFirst and sectionLast of the latest.
-	first, last               moment
-	section                   int
-	sectionFirst, sectionLast moment
-	// counts holds the lines by the form of time that their section began with. Each form has the same events.
+	// first and last are those of the runs that have ended, and runFirst and runLast of the latest. A run is lines of
+	// one section and day, so that few times have to be parsed to put logs that were joined in any order right.
+	first, last       moment
+	runFirst, runLast moment
+	// counts holds the lines by their form of time. Each form has the same events.
 	counts map[timeForm]int
-	form   timeForm
 	// sections holds the section in which each line was first seen, by its hash.
-	sections map[uint64]int
-}
-
-// timeForm tells forms of time apart by their length and first character.
-type timeForm struct {
-	length  int
-	numeric bool
+	sections     map[uint64]int
+	firstSection int
 }
 
 func newTally(line string) *tally {
@@ -69,33 +83,33 @@ func newTally(line string) *tally {
 
 var seed = maphash.MakeSeed()
 
-func (t *tally) add(line string, at moment, section int, job check.Job) {
-	if section != t.section {
-		t.endSection()
-		t.section, t.sectionFirst = section, at
-		t.form = timeForm{len(at.wall), at.wall != "" && isDigit(at.wall[0])}
+func (t *tally) add(line string, at moment, job check.Job) {
+	if last := t.runLast; at.section != last.section || at.form() != last.form() || at.date() != last.date() {
+		t.endRun()
+		t.runFirst = at
 	}
-	t.sectionLast = at
+	t.runLast, t.firstSection = at, cmp.Or(t.firstSection, at.section)
 	if job.PID != 0 && len(t.jobs) < check.MaxJobs && !slices.Contains(t.jobs, job) {
 		t.jobs = append(t.jobs, job)
 	}
-	if len(t.sections) == maxRemembered && t.first.order == 0 { // no earlier section can have had it
-		t.counts[t.form]++
+	count := max(1, at.repeats)
+	if len(t.sections) == maxRemembered && at.section == t.firstSection { // no other section can have had it
+		t.counts[at.form()] += count
 		return
 	}
-	hash := maphash.Comparable(seed, [2]string{at.when(), line})
+	hash := maphash.Comparable(seed, [2]string{cmp.Or(at.wall, at.uptime), line})
 	seenIn, seen := t.sections[hash]
 	if !seen && len(t.sections) < maxRemembered {
-		t.sections[hash] = section
+		t.sections[hash] = at.section
 	}
-	if !seen || seenIn == section {
-		t.counts[t.form]++
+	if !seen || seenIn == at.section {
+		t.counts[at.form()] += count
 	}
 }
 
-// endSection prefers a time of day to an uptime.
-func (t *tally) endSection() {
-	first, last := t.sectionFirst, t.sectionLast
+// endRun prefers a time of day to an uptime.
+func (t *tally) endRun() {
+	first, last := t.runFirst, t.runLast
 	if last.before(first) { // as journalctl --reverse has them
 		first, last = last, first
 	}
