@@ -20,7 +20,7 @@ const (
 	fmInfo = "[Feb 25 2025 13:59:45] [INFO] [tid 1808] "
 	fmErr  = "[Feb 25 2025 13:59:45] [ERROR] [tid 1808] "
 
-	mismatch   = "fabric manager NVIDIA GPU driver interface version 550.54.15 don't match with driver version 570.86.15"
+	mismatch   = "fabric manager NVIDIA GPU driver interface version 550.54.15 don't match with driver version 570.86"
 	configured = "Successfully configured all the available GPUs and NVSwitches to route NVLink traffic."
 	reset      = "unhealthy GPU_RESET_REQUIRED@0000:9b:00.0"
 	unit       = "@nvidia-fabricmanager.service"
