@@ -46,6 +46,23 @@ func (a *Agent) ReloadConfig(ctx context.Context) error {
 	})
 }
 
+// NoteScheduler shows what an integration has to say, until it says something else. An empty note is taken away.
+func (a *Agent) NoteScheduler(s status.Scheduler) error {
+	s.Name, s.Note = text.Line(s.Name), text.Line(s.Note)
+	return a.do(func() error {
+		if s.Note != "" && !slices.Contains(a.schedulers, s) {
+			a.Log.Info(s.Name + ": " + s.Note + ".")
+		}
+		replaced := func(other status.Scheduler) bool { return other.Name == s.Name }
+		a.schedulers = slices.DeleteFunc(slices.Clone(a.schedulers), replaced)
+		if s.Note != "" {
+			a.schedulers = append(a.schedulers, s)
+		}
+		a.recovery.Reevaluate() // a permit may have been waiting for this
+		return nil
+	})
+}
+
 // Clear records that an operator has repaired the node: for one code, or for all if code is empty.
 // With counts, it also forgets which devices the node should have.
 func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {

@@ -33,8 +33,9 @@ type outbox struct {
 	// The output sets it, possibly after the loop has ended.
 	delivered map[*report.Queue]*atomic.Uint64
 	// problems holds the agent's own troubles, by what they concern.
-	problems map[string]string
-	host     string
+	problems   map[string]string
+	host       string
+	schedulers []status.Scheduler
 	// ignored and notCovered follow from the configuration.
 	ignored, notCovered []string
 }
@@ -194,6 +195,7 @@ func (a *Agent) status(in recovery.Input) status.Status {
 		ReloadFailed: a.problems[reloadProblem] != "" || a.problems[configProblem] != "",
 		Silenced:     a.silenced(in.Silenced), Ignored: a.ignored, NotCovered: a.notCovered,
 	}
+	s.Schedulers, s.Recurring = a.schedulers, a.health.Recurring(s.Observed)
 	a.addOwnFindings(&s, in)
 	s.Findings = a.recovery.Advise(s.Findings, in)
 	attempt := a.recovery.State().Attempt

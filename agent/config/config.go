@@ -39,6 +39,7 @@ type Config struct {
 	Hooks      Hooks
 	NVSentinel NVSentinel
 	Slurm      Slurm
+	Kubernetes Kubernetes
 	Textfile   string
 	StateDir   string
 	RuntimeDir string
@@ -127,6 +128,17 @@ type Slurm struct {
 	BlindAfter, PrologWait time.Duration
 }
 
+// Kubernetes is the [kubernetes] table.
+type Kubernetes struct {
+	Enabled, Cordon, Evict bool
+	Kubeconfig, NodeName   string
+	// MaxCordons is negative if it is not set.
+	MaxCordons, MaxRepairs int
+}
+
+// IsSet reports whether a file has set a key, such as "slurm.max_drains".
+func (c *Config) IsSet(key string) bool { return c.origins[key] != nil }
+
 const defaultCheckTimeout = 10 * time.Second
 
 // New is the configuration of a node that has no file.
@@ -152,7 +164,8 @@ func New(builtIns []BuiltIn, strategies []Strategy) *Config {
 		},
 		Hooks:      Hooks{Timeout: 30 * time.Second},
 		NVSentinel: NVSentinel{Socket: "/var/run/nvsentinel/nvsentinel.sock"},
-		Slurm:      Slurm{MaxDrains: 8, MaxRepairs: 2, BlindAfter: 15 * time.Minute, PrologWait: 30 * time.Second},
+		Slurm:      Slurm{MaxDrains: 8, MaxRepairs: 2, BlindAfter: 15 * time.Minute, PrologWait: 10 * time.Second},
+		Kubernetes: Kubernetes{Cordon: true, Kubeconfig: "/etc/kubernetes/kubelet.conf", MaxCordons: -1, MaxRepairs: 2},
 		Textfile:   "/var/lib/prometheus/node-exporter/fabricwarden.prom",
 		StateDir:   "/var/lib/fabricwarden", RuntimeDir: "/run/fabricwarden",
 		origins: map[string][]string{}, builtIns: len(builtIns), strategies: strategies,

@@ -23,7 +23,7 @@ const minInterval = 10 * time.Millisecond
 
 // keys lists every key, bound to its field, in the order in which they are shown.
 func (c *Config) keys() []key {
-	p, r, t, h, n := &c.Platform, &c.Recovery, &c.Transport, &c.Hooks, &c.NVSentinel
+	p, r, t, h, n, k := &c.Platform, &c.Recovery, &c.Transport, &c.Hooks, &c.NVSentinel, &c.Kubernetes
 	keys := []key{
 		bind("interval", &c.Interval, setting.AtLeast(minInterval)),
 		bind("boot_grace", &c.BootGrace, setting.Duration),
@@ -96,6 +96,14 @@ func (c *Config) keys() []key {
 		bind("slurm.max_repairs", &c.Slurm.MaxRepairs, setting.Int(0, maxNodes)),
 		bind("slurm.blind_after", &c.Slurm.BlindAfter, setting.Positive),
 		bind("slurm.prolog_wait", &c.Slurm.PrologWait, setting.Duration),
+
+		bind("kubernetes.enabled", &k.Enabled, setting.Bool),
+		bind("kubernetes.kubeconfig", &k.Kubeconfig, setting.AbsolutePath),
+		bind("kubernetes.node_name", &k.NodeName, setting.String),
+		bind("kubernetes.cordon", &k.Cordon, setting.Bool),
+		bind("kubernetes.evict", &k.Evict, setting.Bool),
+		bind("kubernetes.max_cordons", &k.MaxCordons, setting.Int(0, maxNodes)).optional(),
+		bind("kubernetes.max_repairs", &k.MaxRepairs, setting.Int(0, maxNodes)),
 
 		bind("textfile.path", &c.Textfile, textfilePath),
 		bind("paths.state", &c.StateDir, setting.AbsolutePath),

@@ -44,6 +44,9 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 	if c.NVSentinel.Enabled && c.NVSentinel.Remediate && len(c.Recovery.Allow) > 0 {
 		refuse("nvsentinel.remediate", "a node can have only one repairer; set it to false, or empty [recovery] allow")
 	}
+	if k := c.Kubernetes; k.Evict && !k.Cordon {
+		refuse("kubernetes.evict", "the pods would come straight back; set cordon = true, or evict = false")
+	}
 	c.validateRecovery(refuse)
 	c.validateSite(refuse)
 	known, complete := c.knownConditions(builtIn, describe)

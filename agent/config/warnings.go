@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/setting"
 )
@@ -26,8 +27,8 @@ func (c *Config) Warnings(gpus []string) []error {
 			}
 		}
 	}
-	runsJobs := regexp.MustCompile(`^(snap\.)?(slurm|kubelet|microk8s|k[03]s|rke2|containerd|docker|crio|podman|` +
-		`pbs|lsf|sge|gridengine|condor|nomad|flux|ray\b|libvirt)`)
+	runsJobs := regexp.MustCompile(`^(snap\.)?(slurm|kubelet|microk8s|k[03]s|rke2|containerd|docker|cri-?o|podman|` +
+		`cri-docker|user@|pbs|lsf|sge|gridengine|condor|nomad|flux|ray\b|libvirt)`)
 	warnOfJobs := func(name string, units []string) {
 		for _, unit := range units {
 			if runsJobs.MatchString(unit) {
@@ -38,6 +39,12 @@ func (c *Config) Warnings(gpus []string) []error {
 	}
 	warnOfJobs("recovery.clients", c.Recovery.Clients)
 	warnOfJobs("recovery.extra_clients", c.Recovery.ExtraClients)
+	if c.Slurm.PrologWait > 15*time.Second {
+		warn("slurm.prolog_wait", "srun gives up after 20 s, unless you have raised BatchStartTimeout in slurm.conf")
+	}
+	if _, err := os.Stat(c.Kubernetes.Kubeconfig); c.Kubernetes.Enabled && os.IsNotExist(err) {
+		warn("kubernetes.enabled", "the kubeconfig "+c.Kubernetes.Kubeconfig+" is missing on this machine")
+	}
 	for _, address := range c.Platform.IgnoreGPUs {
 		if !slices.Contains(gpus, address) {
 			warn("platform.ignore_gpus", address+" is no GPU here; `lspci -D -d 10de:` lists the addresses")
@@ -54,7 +61,7 @@ func (a Argv) whyNotRunnable() string {
 	switch info, err := os.Stat(a[0]); {
 	case err != nil && len(words) > 1:
 		return fmt.Sprintf("%s is one word, and no shell splits it; write %s", program, setting.Show(words))
-	case os.IsNotExist(err):
+	case err != nil && !os.IsPermission(err):
 		return fmt.Sprintf("the program %s is missing on this machine", program)
 	case err == nil && (info.IsDir() || info.Mode()&0o111 == 0):
 		return program + " is not an executable file"

@@ -33,6 +33,8 @@ const (
 	Repair     Command = "repair"
 	Silence    Command = "silence"
 	EndSilence Command = "end-silence"
+	// Note is for the commands that a scheduler runs.
+	Note Command = "note"
 )
 
 // Request is a command and its arguments.
@@ -41,11 +43,12 @@ type Request struct {
 	Reason  string        `json:"reason,omitempty"`
 	For     time.Duration `json:"for,omitempty"`
 	// Own ties a pause to the calling process, or ends only that pause.
-	Own    bool             `json:"own,omitempty"`
-	Code   check.Code       `json:"code,omitempty"`
-	Entity string           `json:"entity,omitempty"`
-	Counts bool             `json:"counts,omitempty"`
-	Repair recovery.Request `json:"repair,omitzero"`
+	Own       bool             `json:"own,omitempty"`
+	Code      check.Code       `json:"code,omitempty"`
+	Entity    string           `json:"entity,omitempty"`
+	Counts    bool             `json:"counts,omitempty"`
+	Repair    recovery.Request `json:"repair,omitzero"`
+	Scheduler status.Scheduler `json:"scheduler,omitzero"`
 }
 
 // Reply is the progress of a repair or a pause, or else the final answer.

@@ -150,6 +150,8 @@ func (s *server) handle(ctx context.Context, req Request, peer *unix.Ucred, send
 		reply.Outcome, err = s.agent.Repair(ctx, req.Repair, show)
 	case Silence:
 		reply.Silences, err = s.agent.Silence(ctx, req.Code, req.Entity, req.Reason, req.For)
+	case Note:
+		err = s.agent.NoteScheduler(req.Scheduler)
 	case EndSilence:
 		err = s.agent.EndSilence(ctx, req.Code, req.Entity)
 	default:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -64,6 +65,26 @@ func (e *Engine) countOccurrence(t *conditionState) {
 	own.Times = append(own.Times[max(0, len(own.Times)+1-maxOccurrences):], t.Since.Unix())
 	e.state.Tallies = append(others[max(0, len(others)+1-maxTallies):], own)
 	t.Occurrences = len(own.Times)
+}
+
+// Recurring lists the counts of the devices that are in the node now.
+func (e *Engine) Recurring(now time.Time) []status.Recurring {
+	var list []status.Recurring
+	for _, tally := range e.state.Tallies {
+		r := status.Recurring{Code: tally.Code, Entity: tally.Entity, UUID: tally.UUID}
+		for _, at := range tally.Times {
+			if now.Sub(time.Unix(at, 0)) <= occurrenceWindow {
+				r.Count++
+			}
+		}
+		isIt := func(d check.Device) bool { return d.UUID == r.UUID }
+		same := func(o status.Recurring) bool { return o.Code == r.Code && o.Entity == r.Entity && o.UUID == r.UUID }
+		here := r.UUID == "" || slices.ContainsFunc(e.state.Devices, isIt)
+		if r.Count > 0 && here && !slices.ContainsFunc(list, same) {
+			list = append(list, r)
+		}
+	}
+	return list
 }
 
 // identifyOccurrences adds the UUID to what was counted before the GPU had been read.

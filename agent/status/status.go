@@ -68,13 +68,32 @@ type Status struct {
 	Silenced   []Silenced `json:"silenced"`
 	Ignored    []string   `json:"ignored,omitempty"`
 	NotCovered []string   `json:"not_covered,omitempty"`
+	// Schedulers says how Slurm or Kubernetes stands with the node, where that is worth saying.
+	Schedulers []Scheduler `json:"schedulers,omitempty"`
 	// Problems are the agent's own, such as a file that it cannot write.
 	Problems []string          `json:"problems,omitempty"`
 	Node     map[string]string `json:"node,omitempty"`
 	Devices  []check.Device    `json:"devices,omitempty"`
 
-	Totals       Totals `json:"-"`
-	ReloadFailed bool   `json:"-"`
+	Totals       Totals      `json:"-"`
+	Recurring    []Recurring `json:"-"`
+	ReloadFailed bool        `json:"-"`
+}
+
+// Scheduler is what an integration has to say.
+type Scheduler struct {
+	Name string `json:"name"`
+	Note string `json:"note"`
+	// LimitReached says that the node is unfit and stays in service, since too many others are out of it.
+	LimitReached bool `json:"limit_reached"`
+}
+
+// Recurring is how often a finding was raised in the last 30 days, whether or not it stands now.
+type Recurring struct {
+	Code   check.Code
+	Entity check.Entity
+	UUID   string
+	Count  int
 }
 
 // Pause says why the agent is paused. Until is zero if the pause lasts as long as a command.
@@ -180,6 +199,11 @@ func (s Status) Headline() string {
 	}
 	if n := len(s.SilencedFindings()); n > 0 {
 		line += fmt.Sprintf(" [%d silenced]", n)
+	}
+	for _, scheduler := range s.Schedulers {
+		if scheduler.LimitReached && !s.Verdict.Usable() {
+			line += " [still in service: the limit in " + scheduler.Name + " is reached]"
+		}
 	}
 	if len(s.Problems) > 0 {
 		line += " [" + s.Problems[0] + "]"

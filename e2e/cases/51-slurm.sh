@@ -16,6 +16,7 @@ ProctrackType=proctrack/linuxproc
 SlurmdParameters=config_overrides
 ReturnToService=2
 MessageTimeout=5
+SchedulerParameters=nohold_on_prolog_fail
 NodeName=gpu-node NodeAddr=127.0.0.1 CPUs=1
 PartitionName=gpu Nodes=ALL Default=YES
 END
@@ -72,8 +73,9 @@ scontrol update NodeName=gpu-node State=DRAIN Reason='fabricwarden: left over'
 seq 4 | xargs -P 4 -I{} fabricwarden slurm sync >/dev/null
 eventually slurm_says 'idle none'
 
-# An administrator's drain is not ours to lift.
+# An administrator's drain is not ours to lift, and lets them rehearse.
 scontrol update NodeName=gpu-node State=DRAIN Reason=fan
 fabricwarden slurm sync
 slurm_says 'drained fan'
+prints 'the permit command agrees' fabricwarden repair --dry-run --strategy fabric-reset
 scontrol update NodeName=gpu-node State=RESUME

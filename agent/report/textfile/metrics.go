@@ -24,6 +24,8 @@ var own = map[string]string{
 	"finding":                                "A confirmed finding.",
 	"silenced_finding":                       "A confirmed finding that does not count, because it is silenced.",
 	"silence_end_timestamp_seconds":          "When a silence ends.",
+	"finding_occurrences":                    "How often the finding was raised on the device in the last 30 days.",
+	"scheduler_limit_reached":                "Whether the cluster's limit keeps this unfit node in service.",
 	"check_last_success_timestamp_seconds":   "When the check last completed a poll.",
 	"check_duration_seconds":                 "How long the check's last poll took.",
 	"transitions_total":                      "Transitions since installation.",
@@ -92,6 +94,13 @@ func gather(st status.Status, version string) series {
 	for _, silence := range st.Silenced {
 		s.add("silence_end_timestamp_seconds", float64(silence.Until.Unix()),
 			labels{"code": string(silence.Code), "entity": string(silence.Entity)})
+	}
+	for _, r := range st.Recurring {
+		s.add("finding_occurrences", float64(r.Count),
+			labels{"code": string(r.Code), "entity": string(r.Entity), "uuid": r.UUID})
+	}
+	for _, scheduler := range st.Schedulers {
+		s.add("scheduler_limit_reached", flag(scheduler.LimitReached), labels{"scheduler": scheduler.Name})
 	}
 	for _, event := range status.Events {
 		s.add("transitions_total", float64(st.Totals.Events[event]), labels{"event": string(event)})

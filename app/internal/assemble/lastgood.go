@@ -45,7 +45,7 @@ func LoadOrFallBack(main string) (c *config.Config, problem string, err error) {
 		c, which = Defaults(), "the defaults"
 		c.StateDir, c.RuntimeDir, c.Textfile = broken.StateDir, broken.RuntimeDir, broken.Textfile
 	}
-	c.Recovery.Allow, c.NVSentinel.Remediate = nil, false
+	c.Recovery.Allow, c.NVSentinel.Remediate, c.Kubernetes.Evict = nil, false, false
 	return c, "the configuration is refused, so the agent runs on " + which + ", with repairs off; " +
 		"mend it and run `systemctl reload fabricwarden`: " + mistake.Error(), nil
 }

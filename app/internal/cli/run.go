@@ -20,8 +20,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/report/notify"
 	"github.com/fabricwarden/fabricwarden/agent/report/nvsentinel"
 	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/app/internal/bundle"
+	"github.com/fabricwarden/fabricwarden/app/internal/kubernetes"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -87,6 +89,7 @@ func (a *app) runAgent(ctx context.Context) error {
 			textfile.Output(Version),
 			hooks.Output(node.Run, log),
 			nvsentinel.Output(nvsentinel.Send),
+			kubernetes.Output(kubernetes.InChild, func(s status.Scheduler) { _ = warden.NoteScheduler(s) }),
 			bundle.Output(latest, log),
 			assemble.KeepLastGood(fallback),
 		},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -14,11 +15,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/app/internal/slurm"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -86,7 +89,15 @@ func (a *app) slurmNode(cmd *cobra.Command) (slurm.Node, error) {
 		return slurm.Node{}, err
 	}
 	node := slurm.Node{
-		Slurm: c.Slurm, Store: slurm.Dir(c.RuntimeDir), Status: a.latest, Run: command.Run, Clock: clock.System{},
+		Slurm: c.Slurm, ScaleLimit: !c.IsSet("slurm.max_drains"), Boot: platform.BootID(os.DirFS("/")),
+		Store:  slurm.Dirs{Runtime: c.RuntimeDir, State: c.StateDir},
+		Status: a.latest, Run: command.Run, Clock: clock.System{},
+	}
+	node.RebootsBySlurm = len(c.Recovery.RebootCommand) > 0 && filepath.Base(c.Recovery.RebootCommand[0]) == "scontrol"
+	node.Note = func(ctx context.Context, s status.Scheduler) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		_, _ = a.call(ctx, control.Request{Command: control.Note, Scheduler: s}, nil) // the next sync tells it again
 	}
 	node.Say = func(line string) {
 		// Slurm throws away what its scripts print.

@@ -116,8 +116,17 @@ func (p *Player) slurmNode(controller *sim.Slurm) (slurm.Node, error) {
 }
 
 // runDir is a slurm.Store in memory. It needs no lock, since a scenario runs one command at a time.
-type runDir struct{ unknownSince check.Uptime }
+type runDir struct {
+	unknownSince check.Uptime
+	reboot       slurm.Reboot
+}
 
 func (*runDir) Lock() (io.Closer, error)             { return io.NopCloser(nil), nil }
 func (d *runDir) UnknownSince() check.Uptime         { return d.unknownSince }
 func (d *runDir) SetUnknownSince(since check.Uptime) { d.unknownSince = since }
+func (d *runDir) Reboot() slurm.Reboot               { return d.reboot }
+
+func (d *runDir) SetReboot(r slurm.Reboot) error {
+	d.reboot = r
+	return nil
+}

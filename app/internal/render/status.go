@@ -197,6 +197,9 @@ func (s Screen) footer(st status.Status) {
 	} else if st.InGrace && !st.Verdict.Usable() {
 		s.Field("grace", "the node is being given time to come up")
 	}
+	for _, scheduler := range st.Schedulers {
+		s.Field("cluster", scheduler.Name+": "+scheduler.Note)
+	}
 	for _, problem := range st.Problems {
 		s.Field("problem", problem)
 	}

@@ -50,7 +50,7 @@ func (s *Slurm) Run(_ context.Context, c command.Command) ([]byte, error) {
 func (s *Slurm) list(onlyDrained bool) []byte {
 	switch {
 	case s.reason != "":
-		return fmt.Appendf(nil, "%s|drained|%d|%s\n", SlurmNode, s.since.Unix(), s.reason)
+		return fmt.Appendf(nil, "%s|idle+drain|%d|%s\n", SlurmNode, s.since.Unix(), s.reason)
 	case onlyDrained:
 		return nil
 	}

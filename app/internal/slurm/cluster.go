@@ -3,10 +3,12 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -19,28 +21,31 @@ const (
 
 // entry is one node as the controller has it.
 type entry struct {
-	name, state string
-	// reason is empty for a node that is in service.
+	name string
+	// state is whole, as in "down+drain". The short form hides flags.
+	state string
+	// reason may also be set on a node that is in service, such as one that waits for a reboot.
 	reason string
 	since  time.Time
 }
 
 func (e entry) String() string { return strings.TrimSpace(e.state + " " + e.reason) }
 
-// drainedByUs is false for a node that is down as well, which is for an administrator to bring back.
-func (e entry) drainedByUs() bool {
-	return strings.HasPrefix(e.reason, reasonPrefix) && strings.HasPrefix(e.state, "drain")
+func (e entry) has(flags ...string) bool {
+	own := strings.Split(e.state, "+")
+	return slices.ContainsFunc(flags, func(flag string) bool { return slices.Contains(own, flag) })
 }
 
-func (e entry) claims() bool { return e.drainedByUs() && e.reason == claimReason }
+func (e entry) outOfService() bool  { return e.has("drain", "down", "fail") }
+func (e entry) rebootPending() bool { return e.has("reboot_requested", "reboot_issued") }
+func (e entry) drainedByUs() bool   { return e.has("drain") && strings.HasPrefix(e.reason, reasonPrefix) }
+func (e entry) claims() bool        { return e.drainedByUs() && e.reason == claimReason }
 
-type cluster struct {
-	self  entry
-	nodes map[string]entry
-}
+// cluster is the nodes that are drained, by name.
+type cluster map[string]entry
 
 func (c cluster) count(test func(entry) bool) (count int) {
-	for _, e := range c.nodes {
+	for _, e := range c {
 		if test(e) {
 			count++
 		}
@@ -56,32 +61,42 @@ func (n Node) slurm(ctx context.Context, argv ...string) (string, error) {
 	return string(out), err
 }
 
-// cluster asks only for the nodes that are out of service, and for this one.
-func (n Node) cluster(ctx context.Context) (cluster, error) {
-	const format = "--format=%N|%T|%H|%E"
-	self, err := n.slurm(ctx, "sinfo", "--all", "--noheader", "--Node", format, "--nodes="+n.NodeName)
-	if err != nil {
-		return cluster{}, err
-	}
-	drained, err := n.slurm(ctx, "sinfo", "--all", "--noheader", "--Node", format, "--states=drain")
-	c := cluster{nodes: parseNodes(self + drained)}
-	c.self = c.nodes[n.NodeName]
-	if err == nil && c.self.name == "" {
+func (n Node) list(ctx context.Context, which string) (cluster, error) {
+	const format = "--Format=NodeList:|,StateComplete:|,TimeStamp:|,Reason:"
+	listing, err := n.slurm(ctx, "sinfo", "--all", "--noheader", "--Node", format, which)
+	return parseNodes(listing), err
+}
+
+// self is the one question that does not make the controller send its whole table of nodes.
+func (n Node) self(ctx context.Context) (entry, error) {
+	c, err := n.list(ctx, "--nodes="+n.NodeName)
+	if err == nil && c[n.NodeName].name == "" {
 		err = fmt.Errorf("there is no node %s in any partition; set [slurm] node_name", n.NodeName)
 	}
-	return c, err
+	return c[n.NodeName], err
+}
+
+func (n Node) drained(ctx context.Context) (cluster, error) { return n.list(ctx, "--states=drain") }
+
+// maxDrains counts the cluster only once the least limit would not do for that many drains.
+func (n Node) maxDrains(ctx context.Context, drains int) (int, error) {
+	if !n.ScaleLimit || drains <= n.MaxDrains {
+		return n.MaxDrains, nil
+	}
+	names, err := n.slurm(ctx, "sinfo", "--all", "--noheader", "--Node", "--format=%N")
+	return ready.DefaultLimit(len(slices.Compact(slices.Sorted(strings.FieldsSeq(names))))), err
 }
 
 // parseNodes takes each node once, though it is listed for each of its partitions.
-func parseNodes(listing string) map[string]entry {
-	nodes := map[string]entry{}
+func parseNodes(listing string) cluster {
+	nodes := cluster{}
 	for line := range strings.Lines(listing) {
 		if fields := strings.SplitN(strings.TrimSpace(line), "|", 4); len(fields) == 4 {
 			since, _ := strconv.ParseInt(fields[2], 10, 64)
 			if fields[3] == "none" {
 				fields[3] = ""
 			}
-			nodes[fields[0]] = entry{fields[0], fields[1], fields[3], time.Unix(since, 0)}
+			nodes[fields[0]] = entry{fields[0], strings.ToLower(fields[1]), fields[3], time.Unix(since, 0)}
 		}
 	}
 	return nodes
@@ -95,6 +110,10 @@ func (n Node) jobs(ctx context.Context) (string, error) {
 func (n Node) update(ctx context.Context, settings ...string) error {
 	_, err := n.slurm(ctx, append([]string{"scontrol", "update", "NodeName=" + n.NodeName}, settings...)...)
 	return err
+}
+
+func (n Node) drainFor(ctx context.Context, reason string) error {
+	return n.update(ctx, "State=DRAIN", "Reason="+reason)
 }
 
 // reason leaves out quotes, which scontrol would take for its own.

@@ -1,11 +1,9 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
@@ -30,41 +28,60 @@ func (n Node) idleEnough(ctx context.Context, q strategy.Question) error {
 }
 
 func (n Node) permit(ctx context.Context, q strategy.Question) error {
-	c, err := n.cluster(ctx)
-	if err != nil {
+	self, err := n.self(ctx)
+	switch {
+	case err != nil:
 		return err
-	}
-	// An operator who asks for a repair has drained the node themselves, and their reason stays as it is.
-	if q.Manual && !c.self.drainedByUs() && strings.HasPrefix(c.self.state, "drain") {
+	case q.Manual && !self.drainedByUs() && self.outOfService():
+		// An operator who asks for a repair has drained the node themselves, and their reason stays as it is.
 		return n.idleEnough(ctx, q)
-	}
-	if !c.self.drainedByUs() {
-		return fmt.Errorf("%s is not drained by fabricwarden; it is %s", n.NodeName, c.self)
+	case !self.drainedByUs():
+		return fmt.Errorf("%s is not drained by fabricwarden; it is %s", n.NodeName, self)
 	}
 	if err := n.idleEnough(ctx, q); err != nil {
 		return err
 	}
-	full := fmt.Errorf("%w are being repaired (the limit is %d)", ErrTooMany, n.MaxRepairs)
-	others := func(e entry) bool { return e.claims() && e.name != n.NodeName }
-	if c.count(others) >= n.MaxRepairs {
-		return full
-	} else if q.DryRun {
+	if _, err := n.roomToRepair(ctx); err != nil || q.DryRun {
+		return err
+	}
+	if err := n.claim(ctx, self); err != nil || q.Strategy != check.Reboot {
+		return err
+	}
+	// A node that was down already is not put there by our reboot.
+	if self.has("down") {
 		return nil
 	}
-	before := c.self.reason
-	if err := n.update(ctx, "State=DRAIN", "Reason="+claimReason); err != nil {
+	return n.Store.SetReboot(Reboot{From: n.Boot, At: n.Clock.Wall(), BySlurm: n.RebootsBySlurm})
+}
+
+// roomToRepair counts the claims of other nodes, and returns this one's entry too.
+func (n Node) roomToRepair(ctx context.Context) (entry, error) {
+	c, err := n.drained(ctx)
+	others := func(e entry) bool { return e.claims() && e.name != n.NodeName && n.age(e) < claimExpiry }
+	if err == nil && c.count(others) >= n.MaxRepairs {
+		err = fmt.Errorf("%w are being repaired (the limit is %d)", ErrTooMany, n.MaxRepairs)
+	}
+	return c[n.NodeName], err
+}
+
+func (n Node) claim(ctx context.Context, self entry) error {
+	before := self.reason
+	if self.claims() {
+		// Slurm dates a reason anew only when it changes.
+		before = reason("waiting for a repair")
+		if err := n.drainFor(ctx, before); err != nil {
+			return err
+		}
+	}
+	if err := n.drainFor(ctx, claimReason); err != nil {
 		return err
 	}
 	// Nodes ask together, so the count is only true once our own claim is in it.
-	c, err = n.cluster(ctx)
-	if err == nil && c.self.claims() && c.count(others) < n.MaxRepairs {
-		return nil
-	}
-	if err == nil && !c.self.claims() {
+	switch self, err := n.roomToRepair(ctx); {
+	case self.name != "" && !self.claims(), err == nil && self.name == "":
 		return fmt.Errorf("%s is no longer drained by fabricwarden", n.NodeName)
+	case err != nil:
+		return errors.Join(err, n.drainFor(ctx, before))
 	}
-	if before == claimReason {
-		before = reason("waiting for a repair")
-	}
-	return errors.Join(cmp.Or(err, full), n.update(ctx, "State=DRAIN", "Reason="+before))
+	return nil
 }

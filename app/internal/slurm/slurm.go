@@ -26,6 +26,8 @@ const (
 	claimReason = reasonPrefix + "repairing"
 	// claimLife is how long a claim stands before its repair has begun.
 	claimLife = 2 * time.Minute
+	// claimExpiry is how long others count a claim. It outlasts a slow reboot, and not a node that has died.
+	claimExpiry = time.Hour
 	// A node whose drain took the cluster past its limit resumes, and tries again within raceSpread.
 	raceTries, raceSpread = 3, 2 * time.Second
 )
@@ -36,13 +38,20 @@ var ErrTooMany = errors.New("too many nodes")
 // Node is this node's place in the cluster.
 type Node struct {
 	config.Slurm
-	Store Store
+	// ScaleLimit says that the site has not set MaxDrains, which then grows with the cluster.
+	ScaleLimit bool
+	// Boot is the id of this boot. RebootsBySlurm says that the agent's reboot_command is scontrol.
+	Boot           string
+	RebootsBySlurm bool
+	Store          Store
 	// Status asks the agent.
 	Status func(context.Context) (status.Status, error)
 	Run    command.Runner
 	Clock  clock.Clock
 	// Say records what was done.
 	Say func(string)
+	// Note puts a line in the agent's status, and may be nil.
+	Note func(context.Context, status.Scheduler)
 }
 
 // Sync drains or resumes.
@@ -61,25 +70,34 @@ func (n Node) HealthCheck(ctx context.Context) error {
 	return err
 }
 
-func (n Node) sync(ctx context.Context, s status.Status) error {
+func (n Node) sync(ctx context.Context, s status.Status) (err error) {
+	n.forgetCalledOff(s)
 	unknownFor := n.unknownFor(s)
 	restarted := slices.IndexFunc(s.Findings, func(f status.Finding) bool {
 		return f.Code == "FABRIC_MANAGER_RESTARTED"
 	})
 	switch {
 	case s.Verdict == status.Unhealthy, s.Verdict == status.Unknown && unknownFor >= n.BlindAfter:
-		return n.drain(ctx, s, reasonFor(s), n.MaxDrains)
+		err = n.drain(ctx, s, reasonFor(s))
 	case restarted >= 0:
-		return n.drain(ctx, s, describe(s.Findings[restarted]), n.MaxDrains)
-	case !ready.ForJobs(s) || s.Recovery.State == status.Recovering:
-		return nil
+		err = n.drain(ctx, s, describe(s.Findings[restarted]))
+	case ready.ForJobs(s) && s.Recovery.State != status.Recovering:
+		err = n.resume(ctx, s)
 	}
-	c, err := n.cluster(ctx)
-	if err != nil || !c.self.drainedByUs() {
-		return err
+	n.note(ctx, s, err)
+	return err
+}
+
+// note tells the agent when the limit begins to bite, and when it ends.
+func (n Node) note(ctx context.Context, s status.Status, err error) {
+	note := status.Scheduler{Name: "slurm", LimitReached: errors.Is(err, ErrTooMany)}
+	if note.LimitReached {
+		note.Note = err.Error() + "; drain it by hand, or raise [slurm] max_drains"
 	}
-	n.Say("Resuming " + n.NodeName + ": it is " + string(s.Verdict) + ".")
-	return n.update(ctx, "State=RESUME")
+	noted := slices.ContainsFunc(s.Schedulers, func(other status.Scheduler) bool { return other.Name == note.Name })
+	if n.Note != nil && (note.LimitReached || (noted && err == nil)) {
+		n.Note(ctx, note)
+	}
 }
 
 func describe(f status.Finding) string { return fmt.Sprintf("%s %s", f.Code, f.Message) }
@@ -88,40 +106,68 @@ func reasonFor(s status.Status) string {
 	if s.Verdict == status.Unhealthy && len(s.Findings) > 0 {
 		return describe(s.Findings[0])
 	}
+	s.Schedulers = nil // what the limit did until now is no reason
 	return s.Headline()
 }
 
-// drain drains the node unless that would make more than limit of ours.
-func (n Node) drain(ctx context.Context, s status.Status, why string, limit int) error {
+// drain drains the node unless that would take the cluster past its limit.
+func (n Node) drain(ctx context.Context, s status.Status, why string) error {
 	for try := 1; ; try++ {
-		c, err := n.cluster(ctx)
-		switch self := c.self; {
+		switch self, err := n.self(ctx); {
 		case err != nil:
 			return err
 		case n.claimStands(self, s):
 			return nil
 		case self.drainedByUs() && self.reason != reason(why):
-			return n.update(ctx, "State=DRAIN", "Reason="+reason(why))
-		case self.reason != "":
-			return nil // it is out of service already, by our drain or an administrator's
-		case c.count(entry.drainedByUs) >= limit || try > raceTries:
-			return fmt.Errorf("%w are drained by fabricwarden (the limit is %d), so %s is not, despite %s",
-				ErrTooMany, limit, n.NodeName, why)
-		}
-		n.Say("Draining " + n.NodeName + ": " + why)
-		if err := n.update(ctx, "State=DRAIN", "Reason="+reason(why)); err != nil {
-			return err
-		}
-		// A false alarm comes to all nodes at once, and each has counted before any has drained.
-		c, err = n.cluster(ctx)
-		if err != nil || c.count(entry.drainedByUs) <= limit || !c.self.drainedByUs() {
-			return err
-		}
-		if err := n.update(ctx, "State=RESUME"); err != nil {
-			return err
+			return n.drainFor(ctx, reason(why))
+		case self.outOfService():
+			return nil // by our drain or an administrator's
+		default:
+			done, err := n.tryToDrain(ctx, self, why)
+			if done || try == raceTries {
+				return err
+			}
 		}
 		clock.Sleep(ctx, n.Clock, rand.N(raceSpread))
 	}
+}
+
+// tryToDrain is not done if other nodes took the last places meanwhile, and it has stepped back.
+func (n Node) tryToDrain(ctx context.Context, self entry, why string) (done bool, _ error) {
+	if _, err := n.roomToDrain(ctx, why); err != nil {
+		return true, err
+	}
+	n.Say("Draining " + n.NodeName + ": " + why)
+	if err := n.drainFor(ctx, reason(why)); err != nil {
+		return true, err
+	}
+	// A false alarm comes to all nodes at once, and each has counted before any has drained.
+	drained, err := n.roomToDrain(ctx, why)
+	if !errors.Is(err, ErrTooMany) {
+		return true, err
+	}
+	if !drained.drainedByUs() || drained.has("down") || drained.rebootPending() || self.rebootPending() {
+		return true, nil // a resume would undo someone else's work
+	}
+	if err := n.update(ctx, "State=RESUME"); err != nil {
+		return true, err
+	}
+	return false, err
+}
+
+// roomToDrain counts the drains of other nodes, and returns this one's entry too.
+func (n Node) roomToDrain(ctx context.Context, why string) (entry, error) {
+	c, err := n.drained(ctx)
+	if err != nil {
+		return entry{}, err
+	}
+	drains := 1 + c.count(func(e entry) bool { return e.drainedByUs() && e.name != n.NodeName })
+	limit, err := n.maxDrains(ctx, drains)
+	if err == nil && drains > limit {
+		err = fmt.Errorf("%w are drained by fabricwarden (the limit is %d), so %s is not, despite %s",
+			ErrTooMany, limit, n.NodeName, why)
+	}
+	return c[n.NodeName], err
 }
 
 // claimStands reports whether the node's claim is for a repair that runs or is about to.
@@ -150,14 +196,15 @@ func (n Node) refuse(ctx context.Context, s status.Status) error {
 	if ready.ForJobs(s) {
 		return nil // it recovered while we waited for the lock
 	}
-	limit := n.MaxDrains
 	unproved := slices.ContainsFunc(s.Findings, func(f status.Finding) bool {
 		return f.Code == recovery.RepairUnproved.Code
 	})
 	if s.Paused || s.Recovery.State == status.Recovering || unproved {
-		limit = math.MaxInt // the limit is for false alarms, and work on the GPUs is none until it is proved
+		// The limit is for false alarms, and work on the GPUs is none until it is proved.
+		n.MaxDrains, n.ScaleLimit = math.MaxInt, false
 	}
-	err := n.drain(ctx, s, reasonFor(s), limit)
+	err := n.drain(ctx, s, reasonFor(s))
+	n.note(ctx, s, err)
 	if errors.Is(err, ErrTooMany) {
 		n.Say(err.Error())
 		return nil

@@ -25,7 +25,7 @@ import (
 var anyRepair, dryRun = strategy.Question{}, strategy.Question{DryRun: true}
 
 // controller answers as sinfo, squeue and scontrol do, each after a delay, so that nodes interleave.
-// The guest has the real one, with one node.
+// real_test.go has the real one.
 type controller struct {
 	mu      sync.Mutex
 	random  *rand.Rand
@@ -56,7 +56,7 @@ func (c *controller) run(_ context.Context, cmd command.Command) ([]byte, error)
 	case "--states":
 		for name, reason := range c.reasons {
 			if key == "--states" || name == value {
-				line := fmt.Sprintf("%s|drained|%d|%s\n", name, time.Now().Unix(), reason)
+				line := fmt.Sprintf("%s|idle+drain|%d|%s\n", name, time.Now().Unix(), reason)
 				out = append(out, line+line...) // once for each of two partitions
 			}
 		}
@@ -79,7 +79,7 @@ func (bubbleClock) Now() check.Uptime { return check.Uptime(time.Now().UnixNano(
 func (c *controller) node(number int, s status.Status) Node {
 	settings := config.Slurm{NodeName: fmt.Sprint("n", number), MaxDrains: 3, MaxRepairs: 2, BlindAfter: time.Minute}
 	return Node{
-		Slurm: settings, Store: Dir(filepath.Join(c.dir, settings.NodeName)),
+		Slurm: settings, Store: Dirs{Runtime: filepath.Join(c.dir, settings.NodeName), State: c.dir},
 		Run: c.run, Clock: bubbleClock{}, Say: func(string) {},
 		Status: func(context.Context) (status.Status, error) { return s, nil },
 	}
@@ -160,7 +160,7 @@ func TestTheLockIsNotAwaitedForEver(t *testing.T) {
 
 func TestOnlyUnbrokenUnknownTimeCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		node := Node{Store: Dir(t.TempDir()), Clock: bubbleClock{}}
+		node := Node{Store: Dirs{Runtime: t.TempDir()}, Clock: bubbleClock{}}
 		paused, polledOnce := unknown, unknown
 		paused.Paused = true
 		polledOnce.Checks = []status.Check{{LastSuccess: unknown.Observed.Add(-time.Second)}}
@@ -324,7 +324,7 @@ func TestThePrologWaitsOnlyForANodeThatMayRecover(t *testing.T) {
 func FuzzReasonsReadBack(f *testing.F) {
 	f.Add("a|b \"c\"\nn9|drained|0|x")
 	f.Fuzz(func(t *testing.T, why string) {
-		nodes := parseNodes("n0|drained*|5|" + reason("X"+why) + "\n")
+		nodes := parseNodes("n0|idle+drain+not_responding|5|" + reason("X"+why) + "\n")
 		if len(nodes) != 1 || nodes["n0"].reason != reason("X"+why) || !nodes["n0"].drainedByUs() {
 			t.Error(nodes)
 		}

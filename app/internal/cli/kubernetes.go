@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fabricwarden/fabricwarden/app/internal/kubernetes"
+)
+
+func (a *app) kubernetes() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "kubernetes", Short: "Ask Kubernetes before a repair (root)",
+		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use: "permit", Args: cobra.NoArgs,
+		Short: "Agree to a repair if the node is cordoned by us, and its pods are gone; for [recovery] permit",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.lenient()
+			if err != nil {
+				return err
+			}
+			client, err := kubernetes.Connect(c.Kubernetes)
+			if err != nil {
+				return err
+			}
+			return client.Permit(cmd.Context(), readQuestion(cmd.InOrStdin()))
+		},
+	}, &cobra.Command{
+		Use: "sync", Short: "Update the node for the agent", Args: cobra.NoArgs, Hidden: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			nameProcess("fw-kubernetes")
+			var req kubernetes.Request
+			if err := json.NewDecoder(cmd.InOrStdin()).Decode(&req); err != nil {
+				return err
+			}
+			return printJSON(cmd, kubernetes.Serve(cmd.Context(), req))
+		},
+	})
+	return cmd
+}

@@ -1,0 +1,152 @@
+// Package kubernetes keeps a node's condition, cordon and pods in step with its health. All calls are made by
+// short-lived commands, so the agent holds no connection, and takes up rotated credentials by itself.
+package kubernetes
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+)
+
+const (
+	// manager is our name in managedFields and in events.
+	manager     = "fabricwarden"
+	callTimeout = 10 * time.Second
+	// maxAnswer is more than the pods of one node take.
+	maxAnswer = 64 << 20
+)
+
+// Client acts for one node.
+type Client struct {
+	config.Kubernetes
+	http   *http.Client
+	server string
+	// now is the server's time at its latest answer. Nodes judge each other's leases by that one clock.
+	now time.Time
+}
+
+// NodeName is the name that the kubelet gives a node, unless the settings have another.
+func NodeName(settings config.Kubernetes) string {
+	host, _ := os.Hostname()
+	return cmp.Or(settings.NodeName, strings.ToLower(host))
+}
+
+// Connect reads the kubeconfig, and calls nothing yet.
+func Connect(settings config.Kubernetes) (*Client, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: settings.Kubeconfig}
+	file, err := rules.Load()
+	if err != nil {
+		return nil, err
+	}
+	c, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.Kubeconfig, err)
+	}
+	c.UserAgent, c.Timeout, c.NextProtos = manager, callTimeout, []string{"http/1.1"}
+	server, _, urlErr := rest.DefaultServerUrlFor(c)
+	client, err := rest.HTTPClientFor(c)
+	if err = errors.Join(urlErr, err); err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.Kubeconfig, err)
+	}
+	settings.NodeName = NodeName(settings)
+	return &Client{Kubernetes: settings, http: client, server: strings.TrimSuffix(server.String(), "/")}, nil
+}
+
+// refusal is the API server's answer to a call that it did not carry out.
+type refusal struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+}
+
+func (r refusal) Error() string { return cmp.Or(r.Message, http.StatusText(r.Code)) }
+
+// refused reports whether the server answered with one of the codes.
+func refused(err error, codes ...int) bool {
+	r, ok := errors.AsType[refusal](err)
+	return ok && slices.Contains(codes, r.Code)
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (object T, err error) {
+	answer, err := c.call(ctx, http.MethodGet, path, nil)
+	if err == nil {
+		err = json.Unmarshal(answer, &object)
+	}
+	return object, err
+}
+
+func send[T any](ctx context.Context, c *Client, method, path string, object T) error {
+	body, err := json.Marshal(object)
+	if err == nil {
+		_, err = c.call(ctx, method, path, body)
+	}
+	return err
+}
+
+func (c *Client) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Content-Type", "application/json")
+	if method == http.MethodPatch {
+		req.Header.Set("Content-Type", "application/strategic-merge-patch+json")
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	c.now, err = http.ParseTime(resp.Header.Get("Date"))
+	if err != nil {
+		c.now = time.Now().UTC().Truncate(time.Second)
+	}
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		var r refusal
+		_ = json.Unmarshal(answer, &r) // a proxy's answer has no message
+		r.Code = resp.StatusCode
+		return nil, r
+	}
+	return answer, err
+}
+
+// metadata is the part of an object's that we read or write.
+type metadata struct {
+	Name            string `json:"name,omitempty"`
+	Namespace       string `json:"namespace,omitempty"`
+	UID             string `json:"uid,omitempty"`
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	// In a patch, nil removes an annotation.
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+	Deleted         string             `json:"deletionTimestamp,omitempty"`
+	OwnerReferences []reference        `json:"ownerReferences,omitempty"`
+	ManagedFields   []managedFields    `json:"managedFields,omitempty"`
+}
+
+type reference struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	UID  string `json:"uid,omitempty"`
+}
+
+type list[T any] struct {
+	Metadata struct {
+		Remaining int `json:"remainingItemCount"`
+	} `json:"metadata"`
+	Items []T `json:"items"`
+}

@@ -1,0 +1,193 @@
+package kubernetes
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/config"
+	"github.com/fabricwarden/fabricwarden/agent/report"
+	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/app/internal/ready"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+)
+
+const (
+	// A node syncs at each change. Otherwise it does so after settledEvery, or after busyEvery while anything waits.
+	settledEvery, busyEvery = 10 * time.Minute, 20 * time.Second
+	// blindAfter is how long a node may be unknown before it counts as unfit.
+	blindAfter  = 15 * time.Minute
+	syncTimeout = time.Minute
+	// maxRaised is how many findings wait for their events while the server is away.
+	maxRaised = 64
+)
+
+// Request is one sync, as the agent hands it to its child.
+type Request struct {
+	Settings config.Kubernetes
+	Want     Want
+}
+
+// Reply is the child's answer.
+type Reply struct {
+	Result Result
+	Error  string
+}
+
+// Syncer makes one sync.
+type Syncer func(context.Context, Request) (Result, error)
+
+// Serve is the child's side of InChild.
+func Serve(ctx context.Context, req Request) (reply Reply) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	c, err := Connect(req.Settings)
+	if err == nil {
+		reply.Result, err = c.Sync(ctx, req.Want)
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	return reply
+}
+
+// InChild is the Syncer that runs `fabricwarden kubernetes sync`.
+func InChild(ctx context.Context, req Request) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout+callTimeout)
+	defer cancel()
+	input, _ := json.Marshal(req)
+	child := command.Self(ctx, "kubernetes", "sync")
+	child.Stdin, child.WaitDelay = bytes.NewReader(input), time.Second
+	// One that outlived the agent could undo what the next agent does.
+	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	var reply Reply
+	output, err := child.Output()
+	if err == nil {
+		err = json.Unmarshal(output, &reply)
+	}
+	if reply.Error != "" {
+		err = errors.New(reply.Error)
+	}
+	return reply.Result, err
+}
+
+type output struct {
+	sync Syncer
+	note func(status.Scheduler)
+
+	// synced is the last request that worked, and next when it is due again.
+	synced Request
+	next   time.Time
+	// raised are the findings since then, and repaired says that a repair has been seen.
+	raised       []status.Finding
+	repaired     bool
+	unknownSince time.Time
+	noted        status.Scheduler
+}
+
+// Output does nothing unless [kubernetes] is enabled. Note gets what the status should say.
+func Output(sync Syncer, note func(status.Scheduler)) report.Output {
+	o := &output{sync: sync, note: note, noted: status.Scheduler{Name: "kubernetes"}}
+	return report.Output{Name: "to Kubernetes", Transitions: true, Send: o.update}
+}
+
+// update always goes by the latest status, so neither a restart nor an outage leaves an old state behind.
+func (o *output) update(ctx context.Context, u report.Update) error {
+	if !u.Config.Kubernetes.Enabled {
+		o.synced, o.raised = Request{}, nil
+		o.say(Result{})
+		return nil
+	}
+	if t := u.Transition; t != nil && t.Event == status.FindingRaised {
+		o.noteRaised(*t.Finding)
+	}
+	req := Request{u.Config.Kubernetes, o.want(u.Status)}
+	o.repaired = o.repaired || req.Want.Repairing
+	if reflect.DeepEqual(req, o.synced) && o.raised == nil && time.Now().Before(o.next) {
+		return nil
+	}
+	if req.Settings != o.synced.Settings || u.Dropped > 0 {
+		o.noteRaised(u.Status.Findings...)
+	}
+	whole := req
+	whole.Want.Raised, whole.Want.Repaired = o.raised, o.repaired
+	result, err := o.sync(ctx, whole)
+	if err != nil {
+		o.next = time.Time{}
+		return err
+	}
+	o.synced, o.raised, o.repaired, o.next = req, nil, o.repaired && !req.Want.Fit, time.Now().Add(busyEvery)
+	if result.Settled {
+		o.next = time.Now().Add(settledEvery)
+	}
+	o.say(result)
+	return nil
+}
+
+func (o *output) say(r Result) {
+	if s := (status.Scheduler{Name: o.noted.Name, Note: r.Note, LimitReached: r.LimitReached}); s != o.noted {
+		o.noted = s
+		o.note(s)
+	}
+}
+
+func (o *output) noteRaised(findings ...status.Finding) {
+	for _, f := range findings {
+		same := func(other status.Finding) bool { return other.Key == f.Key && other.Since.Equal(f.Since) }
+		o.raised = append(slices.DeleteFunc(o.raised, same), f)
+	}
+	o.raised = o.raised[max(0, len(o.raised)-maxRaised):]
+}
+
+func (o *output) want(s status.Status) Want {
+	if s.Verdict != status.Unknown || s.Paused {
+		o.unknownSince = time.Time{}
+	} else if o.unknownSince.IsZero() {
+		o.unknownSince = time.Now()
+	}
+	// Without these, each sync and each step of a repair would call for another.
+	repairing := s.Recovery.State == status.Recovering
+	s.Problems, s.Schedulers, s.Recovery.Detail = nil, nil, string(s.Recovery.Rung)
+	w := Want{Condition: conditionOf(s), Fit: ready.ForJobs(s) && !repairing, Repairing: repairing}
+	blind := !o.unknownSince.IsZero() && time.Since(o.unknownSince) >= blindAfter
+	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || blind {
+		w.Unfit = s.Headline()
+	}
+	for _, f := range s.Findings {
+		if f.Severity != check.Fatal || s.Paused {
+			continue
+		}
+		w.Fatal = true
+		for _, job := range f.Jobs {
+			if job.Pod != "" {
+				w.Holders = append(w.Holders, job.Pod)
+			}
+		}
+	}
+	return w
+}
+
+func conditionOf(s status.Status) Condition {
+	c := Condition{Type: ConditionType, Status: "Unknown", Message: s.Headline()}
+	reason := string(s.Verdict)
+	if ready.ForJobs(s) {
+		c.Status = "False"
+	} else if s.Verdict == status.Unhealthy {
+		c.Status = "True"
+	}
+	if s.Verdict == status.Unhealthy && len(s.Findings) > 0 && s.Findings[0].Severity == check.Fatal {
+		reason = string(s.Findings[0].Code)
+	}
+	// A reason is in CamelCase.
+	for word := range strings.FieldsFuncSeq(strings.ToLower(reason), func(r rune) bool { return r == '_' }) {
+		c.Reason += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return c
+}

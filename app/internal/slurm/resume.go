@@ -1,0 +1,84 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/agent/status"
+)
+
+// Reboot records that we permitted one. Slurm takes a node that reboots by itself for DOWN.
+type Reboot struct {
+	// From is the boot in which it was permitted, and To the one that followed, once that has been seen.
+	From string    `json:"from"`
+	To   string    `json:"to,omitempty"`
+	At   time.Time `json:"at"`
+	// BySlurm says that it is asked of Slurm, which then has it as pending.
+	BySlurm bool `json:"by_slurm,omitempty"`
+}
+
+// reasonsAfterReboot are what Slurm itself says of such a node, if it has no other reason.
+var reasonsAfterReboot = []string{"Node unexpectedly rebooted", "Not responding"}
+
+// resume returns a fit node to service. State=RESUME also lifts DOWN and cancels a reboot, so it is sent only if
+// those are ours too.
+func (n Node) resume(ctx context.Context, s status.Status) error {
+	self, err := n.self(ctx)
+	if err != nil {
+		return err
+	}
+	r := n.ownReboot()
+	downByUs := r.To != "" && (self.drainedByUs() || slices.Contains(reasonsAfterReboot, self.reason))
+	var keptBy string
+	switch {
+	case self.has("down") && !downByUs:
+		keptBy = "it is down"
+	case self.rebootPending() && (!r.BySlurm || r.From != n.Boot):
+		keptBy = "a reboot is pending"
+	case self.has("down") || self.drainedByUs():
+		n.Say("Resuming " + n.NodeName + ": it is " + string(s.Verdict) + ".")
+		if err := n.update(ctx, "State=RESUME"); err != nil {
+			return err
+		}
+	}
+	if keptBy != "" && self.drainedByUs() {
+		err = n.sayFit(ctx, self, keptBy)
+	}
+	// slurmd may register only after the resume, and the node go DOWN then. So the record stays for a while.
+	if r.From != "" && (r.To == "" || self.has("down") || n.Clock.Wall().Sub(r.At) > claimExpiry) {
+		err = errors.Join(err, n.Store.SetReboot(Reboot{}))
+	}
+	return err
+}
+
+// sayFit replaces a reason that no longer holds, which may be a claim.
+func (n Node) sayFit(ctx context.Context, self entry, keptBy string) error {
+	if why := reason("fit, and not resumed, since " + keptBy); self.reason != why {
+		return n.drainFor(ctx, why)
+	}
+	return nil
+}
+
+// ownReboot returns the record if it is of this boot or of the one that led to it. It notes which that is.
+func (n Node) ownReboot() Reboot {
+	r := n.Store.Reboot()
+	if r.From != "" && r.From != n.Boot && r.To == "" {
+		r.To = n.Boot
+		_ = n.Store.SetReboot(r) // it is tried again at the next health check
+	}
+	if r.From != n.Boot && r.To != n.Boot {
+		return Reboot{}
+	}
+	return r
+}
+
+// forgetCalledOff drops the record of a reboot that did not come, so that a later crash is not taken for it.
+func (n Node) forgetCalledOff(s status.Status) {
+	r := n.ownReboot()
+	over := s.Recovery.State == status.Degraded && n.Clock.Wall().Sub(r.At) > claimLife
+	if r.From == n.Boot && r.From != "" && over && !r.BySlurm {
+		_ = n.Store.SetReboot(Reboot{})
+	}
+}
