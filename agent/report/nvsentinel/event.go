@@ -2,14 +2,15 @@ package nvsentinel
 
 import (
 	"cmp"
-	"os"
-	"slices"
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/fabricwarden/fabricwarden/agent/report/nvsentinel/pb"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -21,60 +22,79 @@ var checkNames = map[string]string{
 // unitChecks never report on one GPU.
 var unitChecks = map[string]bool{"fabricmanager": true, "persistenced": true}
 
-var actions = map[check.Remedy]pb.RecommendedAction{
-	check.FabricReset: pb.RecommendedAction_COMPONENT_RESET, check.Reboot: pb.RecommendedAction_RESTART_BM,
-	check.GPUReset: pb.RecommendedAction_COMPONENT_RESET,
-}
-
 // subject is what one event is about: a check, on one GPU or on the node.
-type subject struct{ check, gpu string }
+type subject struct {
+	check string
+	gpu   check.Entity
+}
 
 func (a subject) compare(b subject) int {
 	return cmp.Or(cmp.Compare(a.check, b.check), cmp.Compare(a.gpu, b.gpu))
 }
 
-func (s *sink) subjectOf(name string, entity check.Entity) (subject, bool) {
-	about := subject{check: name}
-	if gpus := entity.GPUs(); len(gpus) == 1 {
-		about.gpu = strings.TrimPrefix(string(gpus[0]), "gpu")
+// fault is what NVSentinel keeps. Findings on two links of one GPU are one fault.
+type fault struct {
+	subject
+	code check.Code
+}
+
+func (a fault) compare(b fault) int {
+	return cmp.Or(a.subject.compare(b.subject), cmp.Compare(a.code, b.code))
+}
+
+func faultOf(k status.Key) fault {
+	f := fault{subject{check: k.Check}, k.Code}
+	if gpus := k.Entity.GPUs(); len(gpus) == 1 {
+		f.gpu = gpus[0]
 	}
-	return about, s.settings.AllChecks || checkNames[name] != ""
+	return f
 }
 
-func (s *sink) nodeName() string {
-	host, _ := os.Hostname()
-	return cmp.Or(s.settings.NodeName, host)
+// action asks for a reset only of one GPU that NVSentinel can find. It has no other way to reset a board than a reboot.
+func action(f status.Finding) pb.RecommendedAction {
+	switch {
+	case f.Severity != check.Fatal:
+		return pb.RecommendedAction_NONE
+	case f.Remedy == check.GPUReset && faultOf(f.Key).gpu != "" && f.Device.UUID != "":
+		return pb.RecommendedAction_COMPONENT_RESET
+	case f.Remedy == check.GPUReset, f.Remedy == check.FabricReset, f.Remedy == check.StartUnit,
+		f.Remedy == check.Reboot:
+		return pb.RecommendedAction_RESTART_BM
+	}
+	return pb.RecommendedAction_CONTACT_SUPPORT
 }
 
-// event carries the whole set of codes of its subject, so that each one stands on its own.
-func (s *sink) event(about subject, id string, at time.Time) *pb.HealthEvent {
-	ownName := "Fabricwarden" + strings.ToUpper(about.check[:1]) + about.check[1:]
+// healthy ends the faults of a subject: those with the code, or all if it is empty.
+func (s *sink) healthy(f fault, gpu check.Device, at time.Time) *pb.HealthEvent {
+	ownName := "Fabricwarden" + strings.ToUpper(f.check[:1]) + f.check[1:]
 	e := &pb.HealthEvent{
-		Version: 1, Id: id, Agent: "fabricwarden", ComponentClass: "INFRASTRUCTURE", NodeName: s.nodeName(),
-		CheckName:          cmp.Or(checkNames[about.check], ownName),
+		Version: 1, Agent: "fabricwarden", ComponentClass: "INFRASTRUCTURE", NodeName: s.nodeName,
+		CheckName:          cmp.Or(checkNames[f.check], ownName),
 		GeneratedTimestamp: timestamppb.New(at), ProcessingStrategy: pb.ProcessingStrategy_STORE_ONLY,
-		EntitiesImpacted: []*pb.Entity{{EntityType: "NODE", EntityValue: s.nodeName()}},
-		IsHealthy:        len(s.findings[about]) == 0,
+		EntitiesImpacted: []*pb.Entity{{EntityType: "NODE", EntityValue: s.nodeName}},
+		IsHealthy:        true, Message: "no finding",
 	}
+	s.events++
+	e.Id = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendln(nil, s.nodeName, f, at, s.events)))
 	if s.settings.Remediate {
 		e.ProcessingStrategy = pb.ProcessingStrategy_EXECUTE_REMEDIATION
 	}
-	if about.gpu != "" {
-		e.EntitiesImpacted = []*pb.Entity{{EntityType: "GPU", EntityValue: about.gpu}}
+	if f.code != "" {
+		e.ErrorCode = []string{string(f.code)}
 	}
-	var messages []string
-	for _, f := range s.findings[about] {
-		e.ErrorCode, messages = append(e.ErrorCode, string(f.Code)), append(messages, f.Message)
-		if f.Severity == check.Fatal {
-			// The numbers happen to rise with the severity of the action.
-			action := cmp.Or(actions[f.Remedy], pb.RecommendedAction_CONTACT_SUPPORT)
-			e.IsFatal, e.RecommendedAction = true, max(e.GetRecommendedAction(), action)
-		}
-		if f.Device.UUID != "" {
-			e.Metadata = map[string]string{"gpu_uuid": f.Device.UUID, "pci": f.Device.Address}
-		}
+	if f.gpu != "" {
+		e.EntitiesImpacted = []*pb.Entity{{EntityType: "GPU", EntityValue: strings.TrimPrefix(string(f.gpu), "gpu")}}
 	}
-	slices.Sort(e.GetErrorCode())
-	e.ErrorCode, e.Message = slices.Compact(e.GetErrorCode()), cmp.Or(strings.Join(messages, "; "), "no finding")
+	if f.gpu != "" && gpu.UUID != "" {
+		e.EntitiesImpacted = append(e.EntitiesImpacted, &pb.Entity{EntityType: "GPU_UUID", EntityValue: gpu.UUID})
+		e.Metadata = map[string]string{"gpu_uuid": gpu.UUID, "pci": gpu.Address}
+	}
+	return e
+}
+
+// unhealthy has one code. In an event with a fatal one, a warning's code would keep the node in quarantine too.
+func (s *sink) unhealthy(f status.Finding, at time.Time) *pb.HealthEvent {
+	e := s.healthy(faultOf(f.Key), f.Device, at)
+	e.IsHealthy, e.IsFatal, e.Message, e.RecommendedAction = false, f.Severity == check.Fatal, f.Message, action(f)
 	return e
 }

@@ -2,15 +2,16 @@
 package nvsentinel
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"maps"
-	"slices"
+	"os"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	rpcstatus "google.golang.org/grpc/status"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/report"
@@ -44,13 +45,16 @@ func Send(ctx context.Context, socket string, events *pb.HealthEvents) error {
 type sink struct {
 	send     Sender
 	settings config.NVSentinel
-	// findings is the state of each subject as of the transition seq.
-	findings map[subject][]status.Finding
-	seq      uint64
-	// unsent are the subjects whose state the connector may not have.
-	unsent map[subject]bool
+	nodeName string
+	// told are the faults that have been sent, as of the transition seq. Repeat says that they may not have arrived.
+	told   map[fault]status.Finding
+	seq    uint64
+	repeat bool
+	// doubtful are the checks for which NVSentinel may have other faults, from before a restart or an outage.
+	doubtful map[string]bool
 	// behind says that transitions have been missed, so that the present state must be sent instead.
 	behind bool
+	events int
 }
 
 // Output does nothing unless [nvsentinel] is enabled.
@@ -59,8 +63,10 @@ func Output(send Sender) report.Output {
 }
 
 func (s *sink) update(ctx context.Context, u report.Update) error {
-	if c := u.Config.NVSentinel; c != s.settings {
-		*s = sink{send: s.send, settings: c, behind: true}
+	host, _ := os.Hostname()
+	name := cmp.Or(u.Config.NVSentinel.NodeName, u.Config.Kubernetes.NodeName, strings.ToLower(host))
+	if c := u.Config.NVSentinel; c != s.settings || name != s.nodeName {
+		*s = sink{send: s.send, settings: c, nodeName: name, told: map[fault]status.Finding{}, behind: true}
 	}
 	if !s.settings.Enabled {
 		return nil
@@ -72,80 +78,67 @@ func (s *sink) update(ctx context.Context, u report.Update) error {
 	if t := u.Transition; t != nil && t.Seq > s.seq {
 		events = s.apply(*t)
 	}
-	var sending []subject
+	// An end is taken from the status alone: a finding is also cleared when it becomes a symptom.
 	if s.seq >= u.Status.Seq {
-		sending = s.sendable(u.Status)
+		events = append(events, s.reconcile(u.Status)...)
 	}
-	for _, about := range sending {
-		id := fmt.Sprintf("%.16x", sha256.Sum256(fmt.Appendln(nil, s.nodeName(), about, s.seq)))
-		events = append(events, s.event(about, id, u.Status.Observed))
-	}
-	if err := s.deliver(ctx, events); err != nil {
-		s.behind = true
-		return err
-	}
-	for _, about := range sending {
-		delete(s.unsent, about)
-	}
-	return nil
+	err := s.deliver(ctx, events)
+	s.behind = err != nil
+	return err
 }
 
-// catchUp starts again from the present, and queues every subject that the connector may know of.
+// catchUp starts again from the present.
 func (s *sink) catchUp(now status.Status) {
-	unsent := map[subject]bool{}
-	maps.Copy(unsent, s.unsent)
-	for about := range s.findings {
-		unsent[about] = true
-	}
-	s.findings, s.unsent, s.seq, s.behind = map[subject][]status.Finding{}, unsent, now.Seq, false
-	for _, f := range now.Findings {
-		if about, sent := s.subjectOf(f.Check, f.Entity); sent {
-			s.findings[about], s.unsent[about] = append(s.findings[about], f), true
-		}
-	}
+	s.seq, s.repeat, s.doubtful = now.Seq, true, map[string]bool{}
 	for _, c := range now.Checks {
-		for _, d := range append([]check.Device{{Entity: check.Node}}, now.Devices...) {
-			if about, sent := s.subjectOf(c.Name, d.Entity); sent && (about.gpu == "" || !unitChecks[c.Name]) {
-				s.unsent[about] = true
-			}
+		if s.sends(c.Name) {
+			s.doubtful[c.Name] = true
 		}
 	}
 }
 
+// apply sends each finding that is raised, however soon it has ended.
 func (s *sink) apply(t status.Transition) []*pb.HealthEvent {
 	s.seq = t.Seq
-	if !t.ChangesFindings() {
+	if t.Event != status.FindingRaised || !s.sends(t.Finding.Check) {
 		return nil
 	}
-	about, sent := s.subjectOf(t.Finding.Check, t.Finding.Entity)
-	if !sent {
+	// A warning on one link does not lift the fault of another. The status tells whether it was the same one.
+	if s.told[faultOf(t.Finding.Key)].Severity == check.Fatal && t.Finding.Severity != check.Fatal {
 		return nil
 	}
-	same := func(f status.Finding) bool { return f.Key == t.Finding.Key }
-	s.findings[about] = slices.DeleteFunc(s.findings[about], same)
-	if t.Event == status.FindingRaised {
-		s.findings[about] = append(s.findings[about], *t.Finding)
+	events := s.raise(*t.Finding, t.Time)
+	for _, e := range events {
+		e.Id = t.ID
 	}
-	delete(s.unsent, about)
-	return []*pb.HealthEvent{s.event(about, t.ID, t.Time)}
+	return events
 }
 
-// sendable returns the unsent subjects, but withholds healthy events while their check is unknown or pending.
-func (s *sink) sendable(now status.Status) []subject {
-	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(s.unsent), subject.compare), func(about subject) bool {
-		unsure := func(c status.Check) bool {
-			return c.Name == about.check && (c.Reason != "" || c.Verdict == status.Pending)
-		}
-		return len(s.findings[about]) == 0 && slices.ContainsFunc(now.Checks, unsure)
-	})
+// call leaves the node's name to a connector that has another for it.
+func (s *sink) call(ctx context.Context, events []*pb.HealthEvent) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	batch := &pb.HealthEvents{Version: 1, Events: events}
+	err := s.send(ctx, s.settings.Socket, batch)
+	if code := rpcstatus.Code(err); code != codes.PermissionDenied && code != codes.InvalidArgument {
+		return err
+	}
+	for _, e := range events {
+		e.NodeName = ""
+	}
+	if s.send(ctx, s.settings.Socket, batch) == nil {
+		return nil
+	}
+	for _, e := range events {
+		e.NodeName = s.nodeName
+	}
+	return err
 }
 
 // deliver repeats the very same events, since a call that timed out may have been accepted.
 func (s *sink) deliver(ctx context.Context, events []*pb.HealthEvent) (err error) {
 	for try, wait := 1, firstWait; len(events) > 0; try, wait = try+1, wait*3/2 {
-		calling, cancel := context.WithTimeout(ctx, callTimeout)
-		err = s.send(calling, s.settings.Socket, &pb.HealthEvents{Version: 1, Events: events})
-		cancel()
+		err = s.call(ctx, events)
 		if err == nil || try == tries || !clock.Sleep(ctx, clock.System{}, wait) {
 			break
 		}

@@ -95,11 +95,12 @@ func (c *connector) expect(t *testing.T, want ...string) {
 			id = "state"
 		}
 		storeOnly := e.GetProcessingStrategy() == pb.ProcessingStrategy_STORE_ONLY
-		if !storeOnly || e.GetIsHealthy() != (len(e.GetErrorCode()) == 0) {
+		if !storeOnly {
 			t.Error("wrong event:", e)
 		}
 		entity := e.GetEntitiesImpacted()[0].GetEntityValue()
-		got = append(got, fmt.Sprint(id, " ", e.GetCheckName(), " ", entity, " ", e.GetErrorCode()))
+		sign := map[bool]string{false: " +", true: " -"}[e.GetIsHealthy()]
+		got = append(got, fmt.Sprint(id, " ", e.GetCheckName(), " ", entity, sign, strings.Join(e.GetErrorCode(), ",")))
 	}
 	c.accepted = nil
 	if !slices.Equal(got, want) {
@@ -138,21 +139,24 @@ func TestDeliveryThroughRefusalsStallsAndRestarts(t *testing.T) {
 		c.expect(t) // an unknown check is not called healthy
 		now.Checks = []status.Check{{Name: "nvswitch"}, {Name: "driver"}}
 		q.Push(now, settings, nil)
-		c.expect(t, "state FabricStateUnhealthy n1 []")
+		c.expect(t, "state FabricStateUnhealthy n1 -")
 
 		c.server.Stop()
 		c.start("refuse", "stall", "refuse")
-		change("+nvswitch:B +driver:LOST +nvswitch:A -nvswitch:B")
-		c.expect(t, "t1 FabricStateUnhealthy 3 [B]", "t1 FabricStateUnhealthy 3 [B]",
-			"t3 FabricStateUnhealthy 3 [A B]", "t4 FabricStateUnhealthy 3 [A]")
+		change("+nvswitch:B")
+		synctest.Wait()
+		change("+driver:LOST +nvswitch:A -nvswitch:B")
+		c.expect(t, "t1 FabricStateUnhealthy 3 +B", "t1 FabricStateUnhealthy 3 +B",
+			"t3 FabricStateUnhealthy 3 +A", "state FabricStateUnhealthy 3 -B")
 
 		c.server.Stop()
 		change("+nvswitch:C -nvswitch:A")
 		c.expect(t)
 		c.start()
-		c.expect(t, "state FabricStateUnhealthy n1 []", "state FabricStateUnhealthy 3 [C]")
+		c.expect(t, "state FabricStateUnhealthy 3 +C", "state FabricStateUnhealthy n1 -",
+			"state FabricStateUnhealthy 3 +C")
 		change("-nvswitch:C")
-		c.expect(t, "t7 FabricStateUnhealthy 3 []")
+		c.expect(t, "state FabricStateUnhealthy 3 -C")
 		c.server.Stop()
 	})
 }
