@@ -26,6 +26,7 @@ eventually query 'fabricwarden_verdict{verdict="healthy"} == 1'
 quiet
 
 configure 'recovery.allow = ["fabric-reset"]'
+fabricwarden silence GPU_POWER_BRAKE gpu3 --for 1h --reason 'for the dashboard' >/dev/null
 start_job
 kill_fm
 eventually prints 'cannot run multi-GPU jobs: FABRIC_MANAGER_NOT_RUNNING' alerts
@@ -42,3 +43,7 @@ eventually quiet
 exits 0 npd/check
 systemctl stop fabricwarden
 exits 2 npd/check
+mkdir -p /tmp/old-glibc
+printf '%s\n' '#!/bin/sh' "echo 'fabricwarden: version GLIBC_2.34 not found' >&2; exit 1" >/tmp/old-glibc/fabricwarden
+chmod +x /tmp/old-glibc/fabricwarden
+PATH=/tmp/old-glibc:$PATH exits 2 npd/check

@@ -71,3 +71,80 @@ groups:
         annotations:
           summary: "{{ $value }} GPU nodes are unhealthy at once"
           next_step: "Look for what they share before touching any: a package upgrade, a configuration change or a false alarm."
+      - alert: FabricwardenLimitReached
+        expr: >-
+          fabricwarden_scheduler_limit_reached == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is unfit and still gets jobs, since the limit in {{ $labels.scheduler }} is reached"
+          next_step: "See what the drained nodes share. If the faults are real, drain or cordon this one by hand, or raise max_drains or max_cordons."
+      - alert: FabricwardenReplacePart
+        expr: >-
+          fabricwarden_finding{remedy="replace"} == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.entity }} of {{ $labels.instance }} needs replacing: {{ $labels.code }}"
+          next_step: "Send `fabricwarden report` to the vendor, and run `fabricwarden accept` on the new part."
+      - alert: FabricwardenGPUKeepsFailing
+        expr: >-
+          fabricwarden_finding_occurrences{entity=~"gpu.*"} >= 3
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.code }} was raised {{ $value }} times in 30 days on {{ $labels.entity }} of {{ $labels.instance }}"
+          next_step: "Drain the node, run `fabricwarden accept`, and send `fabricwarden report` to the vendor."
+      - alert: FabricwardenRepairsRepeat
+        expr: >-
+          sum by (instance, strategy) (increase(fabricwarden_recovery_attempts_total[1d])) > 2.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has needed {{ $labels.strategy }} three times or more in a day"
+          next_step: "Read `fabricwarden history` for the fault that comes back."
+      - alert: FabricwardenRebootDue
+        expr: >-
+          fabricwarden_recovery_rung{strategy="reboot"} == 1 and on (instance) fabricwarden_recovery_state{state="degraded"} == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has waited an hour for its reboot"
+          next_step: "Run `fabricwarden status`, which says what blocks it."
+      - alert: FabricwardenHandedOver
+        expr: >-
+          fabricwarden_recovery_handed_over == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} was handed over to the site's command"
+          next_step: "Once the node is repaired, run `fabricwarden clear`."
+      - alert: FabricwardenManyPortsDown
+        expr: >-
+          count(fabricwarden_rdma_ports_active < fabricwarden_rdma_ports_expected) >= 3
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} nodes have a network port down"
+          next_step: "Look at the switch that they share before touching any node."
+      - alert: FabricwardenSilenceEnding
+        expr: >-
+          fabricwarden_silenced_finding{severity="fatal"} == 1 and on (instance, code) fabricwarden_silence_end_timestamp_seconds - time() < 86400
+        for: 1h
+        labels:
+          severity: info
+        annotations:
+          summary: "The silence of {{ $labels.code }} on {{ $labels.instance }} ends within a day, and the fault still stands"
+          next_step: "Mend the fault or renew the silence, or the node will be unhealthy."
+      - alert: FabricwardenConfigRefused
+        expr: >-
+          fabricwarden_config_last_reload_successful == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The configuration on {{ $labels.instance }} does not load"
+          next_step: "Run `fabricwarden config check`. An agent that has restarted since repairs nothing."

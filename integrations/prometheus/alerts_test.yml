@@ -88,3 +88,101 @@ tests:
       - eval_time: 15m
         expr: count by (alertname) (ALERTS{alertstate="firing"})
         exp_samples: [{labels: '{alertname="FabricwardenManyNodesUnhealthy"}', value: 1}]
+  - name: the limit keeps a broken node in service
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_scheduler_limit_reached{instance="a"}', values: 0x4 1x9}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 9m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenLimitReached"}', value: 1}]
+  - name: a part is worn out, and the node is handed over
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_finding{instance="a",remedy="replace"}', values: _x4 1x9}
+      - {series: 'fabricwarden_finding{instance="b",remedy="reboot"}', values: 1x9}
+      - {series: 'fabricwarden_recovery_handed_over{instance="a"}', values: 0x4 1x9}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 9m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenReplacePart"}', value: 1}, {labels: '{alertname="FabricwardenHandedOver"}', value: 1}]
+  - name: a GPU keeps coming back
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_finding_occurrences{instance="a",entity="gpu3"}', values: 2x4 3x9}
+      - {series: 'fabricwarden_finding_occurrences{instance="a",entity="node"}', values: 9x9}
+    promql_expr_test:
+      - eval_time: 2m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 9m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenGPUKeepsFailing"}', value: 1}]
+  - name: one rung is needed three times
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_recovery_attempts_total{instance="a",strategy="gpu-reset"}', values: 0x9 1x9 2x9 3x9}
+    promql_expr_test:
+      - eval_time: 28m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 38m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenRepairsRepeat"}', value: 1}]
+  - name: a reboot is blocked
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_recovery_rung{instance="a",strategy="reboot"}', values: 1x70}
+      - {series: 'fabricwarden_recovery_state{instance="a",state="degraded"}', values: 1x70}
+    promql_expr_test:
+      - eval_time: 50m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 65m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenRebootDue"}', value: 1}]
+  - name: a switch takes ports down
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_rdma_ports_expected{instance="a"}', values: 8x20}
+      - {series: 'fabricwarden_rdma_ports_active{instance="a"}', values: 7x20}
+      - {series: 'fabricwarden_rdma_ports_expected{instance="b"}', values: 8x20}
+      - {series: 'fabricwarden_rdma_ports_active{instance="b"}', values: 7x20}
+      - {series: 'fabricwarden_rdma_ports_expected{instance="c"}', values: 8x20}
+      - {series: 'fabricwarden_rdma_ports_active{instance="c"}', values: 8x9 7x10}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 15m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenManyPortsDown"}', value: 1}]
+  - name: a silence is about to end
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_silenced_finding{instance="a",code="X",severity="fatal"}', values: 1x200}
+      - {series: 'fabricwarden_silence_end_timestamp_seconds{instance="a",code="X"}', values: 93600x200}
+    promql_expr_test:
+      - eval_time: 170m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 190m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenSilenceEnding"}', value: 1}]
+  - name: the configuration is refused
+    interval: 1m
+    input_series:
+      - {series: 'fabricwarden_config_last_reload_successful{instance="a"}', values: 0x20}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 18m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="FabricwardenConfigRefused"}', value: 1}]
