@@ -19,10 +19,13 @@ INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicod
 BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
 	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \
 	-ldflags '-s -w -funcalign=16 -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
-CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))-linux-gnu-gcc)
+MACHINE := $(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))
+CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(MACHINE)-linux-gnu-gcc)
 STAGE := dist/stage-$(ARCH)
+DEB := $(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb
+RPM := $(CURDIR)/dist/fabricwarden-$(VERSION)-1.$(MACHINE).rpm
 
-.PHONY: build demo test lint e2e bench gpu-test gpu-test-build deb install generate clean
+.PHONY: build demo test lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
 
 build:
 	$(BUILD) -o bin/fabricwarden .
@@ -38,24 +41,35 @@ lint:
 	$(TOOL) golangci-lint run
 	tools/apidiff/run $(RELEASED)
 
-deb:
+stage:
 	rm -rf $(STAGE)
 	GOARCH=$(ARCH) $(CROSS) $(BUILD) -o $(STAGE)/fabricwarden .
 	go run ./packaging/generate $(STAGE) $(VERSION)
-	cp -r packaging/deb integrations $(STAGE)
+	cp -r LICENSE packaging/deb packaging/rpm packaging/nfpm.yaml integrations $(STAGE)
 	chmod -R u=rwX,go=rX $(STAGE)
 	find $(STAGE) -exec touch -d @$(SOURCE_DATE_EPOCH) {} +
-	cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --config deb/nfpm.yaml \
-		--target ../fabricwarden_$(VERSION)_$(ARCH).deb
 
-GUEST := FABRICWARDEN_DEB=$(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb go test ./e2e -tags e2e -count=1 -timeout 120m -v
+PACKAGE = cd $(STAGE) && ARCH=$(ARCH) VERSION=$(VERSION) $(shell $(TOOL) -n nfpm) package --target
+
+deb: stage
+	$(PACKAGE) $(DEB)
+
+rpm: stage
+	$(PACKAGE) $(RPM)
+
+GUEST := FABRICWARDEN_DEB=$(DEB) FABRICWARDEN_RPM=$(RPM) go test ./e2e -tags e2e -count=1 -timeout 120m -v
 
 # CASE is a regular expression, such as CASE=slurm. Without one, the field cases that the simulator plays are left out.
-e2e: deb
+e2e: deb rpm $(if $(CASE),,e2e-schedulers)
 	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
 
+# These need a real slurmctld, kube-apiserver and etcd in PATH, and no guest.
+e2e-schedulers: build
+	FABRICWARDEN=$(CURDIR)/bin/fabricwarden go test -tags e2e -count=1 -p 1 -timeout 30m -exec $(CURDIR)/e2e/private-network \
+		./app/internal/slurm ./app/internal/kubernetes -run '^TestReal'
+
 # PARTS picks some of idle, status, latency, signal, repair, soak and cores.
-bench: deb
+bench: deb rpm
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .
 	go test ./app/internal/diagnose -run '^$$' -bench . -benchtime 5x

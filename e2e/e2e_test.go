@@ -33,4 +33,5 @@ func TestGuest(t *testing.T) {
 			g.run(t, name)
 		})
 	}
+	t.Run("99-ansible", g.playAnsible)
 }

@@ -19,9 +19,16 @@ clone-and-install)
 	;;
 same-bytes)
 	clone one
-	make -sC "$scratch/one" deb
-	(umask 077 && clone another && TZ=Asia/Tokyo make -sC "$scratch/another" deb)
+	make -sC "$scratch/one" deb rpm
+	(umask 077 && clone another && TZ=Asia/Tokyo make -sC "$scratch/another" deb rpm)
 	cmp "$scratch"/one/dist/*.deb "$scratch"/another/dist/*.deb
+	cmp "$scratch"/one/dist/*.rpm "$scratch"/another/dist/*.rpm
+	;;
+licenses)
+	dpkg -x "$deb" "$scratch"
+	go version -m "$scratch/usr/bin/fabricwarden" | awk '$1 == "dep" {print "======== " $2 " " $3}' | sort >"$scratch/linked"
+	[ -s "$scratch/linked" ]
+	grep '^======== ' "$scratch/usr/share/doc/fabricwarden/third-party-licenses.txt" | cut -d: -f1 | sort -u | diff "$scratch/linked" -
 	;;
 lintian)
 	needs lintian lintian

@@ -137,7 +137,7 @@ func shuttingDown(ctx context.Context, env Env) error {
 
 func installing(env Env) error {
 	busy, err := env.Procs.Installing()
-	return refuseIf(busy, err, "apt or dpkg is running")
+	return refuseIf(busy, err, "apt, dpkg or rpm is running")
 }
 
 // vetoed is what the checks have against the repair when they are polled again.

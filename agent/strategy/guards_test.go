@@ -89,7 +89,7 @@ func TestGuardsOfEveryStrategy(t *testing.T) {
 				"shutdown":         {shuttingDown, "shutdown", "shutting down"},
 				"shutdown unknown": {failing("shutting down"), "shutdown", "it broke"},
 				"systemd hangs":    {func(n *node) { n.hangs = "shutting down" }, "shutdown", "deadline"},
-				"dpkg":             {installing, "dpkg", "apt or dpkg"},
+				"dpkg":             {installing, "dpkg", "apt, dpkg or rpm"},
 				"dpkg unknown":     {failing("installing"), "dpkg", "it broke"},
 				"state":            {func(n *node) { n.saveErr = errBroke }, "state", "cannot be saved: it broke"},
 			})

@@ -157,7 +157,7 @@ func TestAResetThatFailsPutsBackWhatItChanged(t *testing.T) {
 			spared, "but Fabric Manager: gpu1 is in use",
 		},
 		"a job just before Fabric Manager stops":  {"stop " + fm, job, spared, "not started: gpu1 is in use"},
-		"dpkg just before Fabric Manager stops":   {"stop " + fm, installing, spared, "not started: apt or dpkg"},
+		"dpkg just before Fabric Manager stops":   {"stop " + fm, installing, spared, "not started: apt, dpkg or rpm"},
 		"a veto just before Fabric Manager stops": {"stop " + fm, failing("recheck"), spared, "not started: it broke"},
 		"a shutdown before Fabric Manager stops":  {"stop " + fm, shuttingDown, spared, "not started: the node is"},
 		"a client will not stop": {

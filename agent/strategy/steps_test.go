@@ -88,7 +88,7 @@ func TestResetStep(t *testing.T) {
 		"the bus is away": {busAwayFor(2 * time.Minute), launch, 2 * time.Minute, ""},
 		"systemd hangs":   {func(n *node) { n.hangs = launch }, launch, 15 * time.Second, "deadline"},
 		"a job":           {job, "", 0, "not started: gpu1 is in use"},
-		"dpkg":            {installing, "", 0, "not started: apt or dpkg"},
+		"dpkg":            {installing, "", 0, "not started: apt, dpkg or rpm"},
 		"a veto":          {failing("recheck"), "", 0, "not started: it broke"},
 		"fails": {both(ends(unit.Failed), func(n *node) {
 			n.journal = []unit.Entry{{At: 1, Text: "an earlier run"}, {At: n.now(), Text: "In use"}}
@@ -222,7 +222,7 @@ func TestALateStartIsJudgedAgain(t *testing.T) {
 	testStep(t, late("start", fm), map[string]stepCase{
 		"still stopped":        {stopped, "start " + fm, 0, ""},
 		"stopped by another":   {both(stopped, cameBack), "", 0, ""},
-		"dpkg":                 {both(stopped, installing), "", 0, "not started: apt or dpkg"},
+		"dpkg":                 {both(stopped, installing), "", 0, "not started: apt, dpkg or rpm"},
 		"a shutdown":           {both(stopped, shuttingDown), "", 0, "not started: the node is shutting down"},
 		"a veto":               {both(stopped, failing("recheck")), "", 0, "not started: it broke"},
 		"a job, after a reset": {both(stopped, job), "start " + fm, 0, ""},
@@ -248,11 +248,11 @@ func TestLateSettingsAreJudgedAgain(t *testing.T) {
 	testStep(t, late("after-reset"), map[string]stepCase{
 		"only Fabric Manager": {both(configured, func(n *node) { n.run(fm) }), "/after", 0, ""},
 		"a job":               {both(configured, job), "", 0, "not started: gpu1 is in use"},
-		"dpkg":                {both(configured, installing), "", 0, "not started: apt or dpkg"},
+		"dpkg":                {both(configured, installing), "", 0, "not started: apt, dpkg or rpm"},
 	})
 	testStep(t, late("persistence-on", "-pm", "1"), map[string]stepCase{
 		"persistence mode and a job": {job, "nvidia-smi -pm 1", 0, ""},
-		"persistence mode and dpkg":  {installing, "", 0, "not started: apt or dpkg"},
+		"persistence mode and dpkg":  {installing, "", 0, "not started: apt, dpkg or rpm"},
 	})
 }
 

@@ -1,5 +1,5 @@
 // Command generate writes the files of the package that are made from the code: the man page, the shell
-// completions and the journal catalog. Its arguments are a folder and the version.
+// completions, the journal catalog and the licence texts. Its arguments are the binary's folder and the version.
 package main
 
 import (
@@ -27,7 +27,8 @@ func main() {
 	epoch, _ := strconv.ParseInt(os.Getenv("SOURCE_DATE_EPOCH"), 10, 64)
 	date := time.Unix(epoch, 0).UTC()
 	var bash, zsh, fish bytes.Buffer
-	err := errors.Join(
+	linked, err := licenses(filepath.Join(dir, "fabricwarden"))
+	err = errors.Join(err,
 		root.GenBashCompletionV2(&bash, true),
 		root.GenZshCompletion(&zsh),
 		root.GenFishCompletion(&fish, true),
@@ -35,7 +36,7 @@ func main() {
 	for name, content := range map[string][]byte{
 		"completion.bash": bash.Bytes(), "completion.zsh": zsh.Bytes(), "completion.fish": fish.Bytes(),
 		"fabricwarden.1.gz": compress(manPage(root, version, date)), "fabricwarden.catalog": []byte(catalog()),
-		"changelog.gz": compress(changelog(version, date)),
+		"changelog.gz": compress(changelog(version, date)), "third-party-licenses.txt": linked,
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), content, 0o644))
 	}
@@ -121,8 +122,9 @@ func catalog() string {
 		},
 		status.Action: {
 			"The agent or an operator has acted",
-			"A repair was started, refused or ended, a finding was silenced, the agent was paused, resumed or\n" +
-				"cleared, or a GPU was swapped. `fabricwarden history` shows what led to it.",
+			"A repair was started, refused or ended, a finding was silenced, the agent was\n" +
+				"paused, resumed or cleared, or a GPU was swapped. `fabricwarden history` shows\n" +
+				"what led to it.",
 		},
 	}
 	var b strings.Builder

@@ -44,7 +44,7 @@ type Table interface {
 	Threads(pid int) Threads
 	// AwaitExit returns true when the process has ended, and false if ctx ends first or it cannot wait.
 	AwaitExit(ctx context.Context, pid int) bool
-	// Installing reports whether apt or dpkg is at work.
+	// Installing reports whether apt, dpkg or rpm is at work.
 	Installing() (bool, error)
 }
 
@@ -158,9 +158,12 @@ func (System) AwaitExit(ctx context.Context, pid int) bool {
 	}) == nil
 }
 
-// Installing asks who holds dpkg's locks, and takes neither.
+// Installing asks who holds the locks of dpkg and rpm, and takes none.
 func (System) Installing() (bool, error) {
-	for _, name := range []string{"/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock"} {
+	for _, name := range []string{
+		"/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock",
+		"/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock",
+	} {
 		file, err := os.Open(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
