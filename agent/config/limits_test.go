@@ -30,6 +30,13 @@ func TestNestingPastTheLimitIsRefusedBeforeItIsParsed(t *testing.T) {
 	}
 }
 
+func TestTooManyKeysAreRefusedBeforeTheyAreParsed(t *testing.T) {
+	_, err := load(plugin + strings.Repeat(strings.Repeat("a.", 20)+"a = 1\n", 1000))
+	if !strings.Contains(fmt.Sprint(err), "limit of 20000 keys") {
+		t.Errorf("got %.200v", err)
+	}
+}
+
 func TestWhatOnlyLooksNestedIsNot(t *testing.T) {
 	many := func(s string) string { return strings.Repeat(s, 1000) }
 	for _, content := range []string{

@@ -11,6 +11,8 @@ const (
 	maxNesting = 32
 	// maxKeyBytes is how long the name of a key may be, with the names of its tables.
 	maxKeyBytes = 512
+	// maxNames is how many keys and dotted parts of keys a file may have.
+	maxNames = 20000
 )
 
 // keyPath measures the path of a key.
@@ -22,6 +24,7 @@ type nestingScanner struct {
 	table, at keyPath
 	open      []bracket
 	inValue   bool
+	names     int
 }
 
 type bracket struct {
@@ -39,6 +42,9 @@ func checkNesting(content string) error {
 			line := 1 + strings.Count(content[:len(content)-len(rest)], "\n")
 			return fmt.Errorf("line %d: it is past the limit on nesting, which is %d levels of tables and lists, "+
 				"and %d bytes for the whole name of a key", line, maxNesting, maxKeyBytes)
+		}
+		if s.names > maxNames {
+			return fmt.Errorf("it is past the limit of %d keys, counting each part of a dotted one", maxNames)
 		}
 		rest = rest[len(token):]
 	}
@@ -63,9 +69,11 @@ func (s *nestingScanner) take(token string) {
 	case c == ',' && last >= 0:
 		s.at, s.inValue = s.open[last].keyPath, s.open[last].holdsValues
 	case c == '=':
+		s.names++
 		s.inValue = true
 	case s.inValue, c == '\n':
 	case c == '.':
+		s.names++
 		s.at.depth++
 	default:
 		s.at.bytes += len(token)
