@@ -67,6 +67,7 @@ func (a *app) runAgent(ctx context.Context) error {
 	defer listener.Close()
 
 	tuneRuntime()
+	unmapStartUp()
 	send := journal.ForService(os.Stderr)
 	log, flush := journal.NewLog(send)
 	defer flush()
