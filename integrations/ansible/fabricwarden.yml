@@ -25,7 +25,7 @@
         content: "# Ansible writes this file.\n{{ config }}\n"
         dest: /etc/fabricwarden/conf.d/50-ansible.toml
         mode: "0644"
-        validate: /usr/bin/fabricwarden --config %s config check
+        validate: /usr/bin/fabricwarden config check %s
       notify: Reload
 
     - name: Run the agent

@@ -26,6 +26,7 @@ type model struct {
 	output report.Output
 	gpu    check.Device
 	seq    uint64
+	all    bool
 }
 
 func newModel(t *testing.T) *model {
@@ -63,7 +64,7 @@ func (m *model) expect(want string, c status.Check, findings ...status.Finding) 
 	m.Helper()
 	m.seq++
 	now := status.Status{Seq: m.seq, Checks: []status.Check{c}, Findings: findings, Devices: []check.Device{m.gpu}}
-	settings := &config.Config{NVSentinel: config.NVSentinel{Enabled: true, NodeName: "n1"}}
+	settings := &config.Config{NVSentinel: config.NVSentinel{Enabled: true, NodeName: "n1", AllChecks: m.all}}
 	update := report.Update{Status: now, Config: settings, Transition: &status.Transition{Seq: m.seq}}
 	err := m.output.Send(m.Context(), update)
 	var got []string
@@ -110,5 +111,13 @@ func TestTheFaultOfAReplacedGPUEnds(t *testing.T) {
 	m, c := newModel(t), status.Check{Name: "nvswitch"}
 	m.expect("BAD@3:CONTACT_SUPPORT BAD@GPU-a:CONTACT_SUPPORT", c, m.finding(c.Name, "BAD", "gpu3", check.Replace))
 	m.output, m.gpu.UUID = nvsentinel.Output(m.take), "GPU-b"
+	m.expect("", c)
+}
+
+func TestAFaultEndsWhenItsCheckIsNoLongerSent(t *testing.T) {
+	m, c := newModel(t), status.Check{Name: "driver"}
+	m.all = true
+	m.expect("LOST@n1:RESTART_BM", c, m.finding(c.Name, "LOST", check.Node, check.Reboot))
+	m.all = false
 	m.expect("", c)
 }

@@ -66,7 +66,10 @@ func (s *sink) update(ctx context.Context, u report.Update) error {
 	host, _ := os.Hostname()
 	name := cmp.Or(u.Config.NVSentinel.NodeName, u.Config.Kubernetes.NodeName, strings.ToLower(host))
 	if c := u.Config.NVSentinel; c != s.settings || name != s.nodeName {
-		*s = sink{send: s.send, settings: c, nodeName: name, told: map[fault]status.Finding{}, behind: true}
+		if !s.settings.Enabled || c.Socket != s.settings.Socket || name != s.nodeName {
+			s.told = map[fault]status.Finding{}
+		}
+		s.settings, s.nodeName, s.behind = c, name, true
 	}
 	if !s.settings.Enabled {
 		return nil

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,9 @@ func (a *app) kubernetes() *cobra.Command {
 			c, err := a.lenient()
 			if err != nil {
 				return err
+			}
+			if !c.Kubernetes.Enabled {
+				return errors.New("[kubernetes] is not enabled")
 			}
 			client, err := kubernetes.Connect(c.Kubernetes)
 			if err != nil {

@@ -85,6 +85,10 @@ type output struct {
 	// synced is the last request that worked, and next when it is due again.
 	synced Request
 	next   time.Time
+	// tried is the last request of all, and failure its error.
+	tried   Request
+	failure error
+	backoff time.Duration
 	// raised are the findings since then, and repaired says that a repair has been seen.
 	raised       []status.Finding
 	repaired     bool
@@ -101,8 +105,7 @@ func Output(sync Syncer, note func(status.Scheduler)) report.Output {
 // update always goes by the latest status, so neither a restart nor an outage leaves an old state behind.
 func (o *output) update(ctx context.Context, u report.Update) error {
 	if !u.Config.Kubernetes.Enabled {
-		o.synced, o.raised = Request{}, nil
-		o.say(Result{})
+		o.turnOff(ctx, u.Status)
 		return nil
 	}
 	if t := u.Transition; t != nil && t.Event == status.FindingRaised {
@@ -110,8 +113,11 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 	}
 	req := Request{u.Config.Kubernetes, o.want(u.Status)}
 	o.repaired = o.repaired || req.Want.Repairing
-	if reflect.DeepEqual(req, o.synced) && o.raised == nil && time.Now().Before(o.next) {
+	if reflect.DeepEqual(req, o.synced) && o.raised == nil && o.failure == nil && time.Now().Before(o.next) {
 		return nil
+	}
+	if reflect.DeepEqual(req, o.tried) && o.failure != nil && time.Now().Before(o.next) {
+		return o.failure // each new status would otherwise be another try
 	}
 	if req.Settings != o.synced.Settings || u.Dropped > 0 {
 		o.noteRaised(u.Status.Findings...)
@@ -119,16 +125,38 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 	whole := req
 	whole.Want.Raised, whole.Want.Repaired = o.raised, o.repaired
 	result, err := o.sync(ctx, whole)
+	o.tried, o.failure = req, err
+	if err == nil || result.Note != "" {
+		o.say(result)
+	}
 	if err != nil {
-		o.next = time.Time{}
+		o.backoff = min(max(2*o.backoff, time.Second), busyEvery)
+		o.next = time.Now().Add(o.backoff)
 		return err
 	}
+	o.backoff = 0
 	o.synced, o.raised, o.repaired, o.next = req, nil, o.repaired && !req.Want.Fit, time.Now().Add(busyEvery)
 	if result.Settled {
 		o.next = time.Now().Add(settledEvery)
 	}
-	o.say(result)
 	return nil
+}
+
+// turnOff makes one last sync, so that no old condition passes for the present one.
+func (o *output) turnOff(ctx context.Context, s status.Status) {
+	last := Request{o.tried.Settings, Want{Fit: o.want(s).Fit}}
+	if !last.Settings.Enabled {
+		return
+	}
+	last.Want.Condition = Condition{
+		Type: ConditionType, Status: "Unknown", Reason: "Disabled", Message: "[kubernetes] is not enabled on the node",
+	}
+	var left Result
+	if _, err := o.sync(ctx, last); err != nil || !last.Want.Fit {
+		left.Note = "turned off; any cordon of fabricwarden's stays until you run `kubectl uncordon`"
+	}
+	o.say(left)
+	*o = output{sync: o.sync, note: o.note, noted: o.noted}
 }
 
 func (o *output) say(r Result) {
@@ -155,9 +183,10 @@ func (o *output) want(s status.Status) Want {
 	// Without these, each sync and each step of a repair would call for another.
 	repairing := s.Recovery.State == status.Recovering
 	s.Problems, s.Schedulers, s.Recovery.Detail = nil, nil, string(s.Recovery.Rung)
-	w := Want{Condition: conditionOf(s), Fit: ready.ForJobs(s) && !repairing, Repairing: repairing}
+	drains := slices.ContainsFunc(s.Findings, ready.DrainsThoughAWarning)
+	w := Want{Condition: conditionOf(s), Fit: ready.ForJobs(s) && !repairing && !drains, Repairing: repairing}
 	blind := !o.unknownSince.IsZero() && time.Since(o.unknownSince) >= blindAfter
-	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || blind {
+	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || blind || drains {
 		w.Unfit = s.Headline()
 	}
 	for _, f := range s.Findings {

@@ -36,12 +36,14 @@ func (c *Client) pods(ctx context.Context) ([]pod, error) {
 	return pods.Items, err
 }
 
-// asksForGPU knows the names of NVIDIA's device plugin. Its network operator uses the same domain.
+// asksForGPU knows the names of NVIDIA's device plugin, and the models' names in capitals under which GPUs are passed
+// to guests. NVIDIA's network operator uses the same domain.
 func (p pod) asksForGPU() bool {
 	for _, c := range slices.Concat(p.Spec.Containers, p.Spec.InitContainers) {
 		for name, amount := range c.Resources.Limits {
 			kind, nvidia := strings.CutPrefix(name, "nvidia.com/")
-			if nvidia && amount != "0" && (strings.Contains(kind, "gpu") || strings.HasPrefix(kind, "mig-")) {
+			gpu := strings.Contains(kind, "gpu") || strings.HasPrefix(kind, "mig-") || kind != strings.ToLower(kind)
+			if nvidia && gpu && amount != "0" {
 				return true
 			}
 		}
@@ -86,9 +88,12 @@ type eviction struct {
 // pods that were seen with a GPU open.
 func (c *Client) evict(ctx context.Context, holders []string) (left string, _ error) {
 	pods, err := c.pods(ctx)
-	var ending, protected []pod
+	var ending, protected, spared []pod
 	for _, p := range pods {
 		if p.staysOnNode() || (!p.asksForGPU() && !slices.Contains(holders, p.Metadata.UID)) {
+			if p.mayUseGPU() {
+				spared = append(spared, p)
+			}
 			continue
 		}
 		switch evictErr := c.evictPod(ctx, p); {
@@ -105,6 +110,8 @@ func (c *Client) evict(ctx context.Context, holders []string) (left string, _ er
 		return "a disruption budget keeps " + names(protected), err
 	case ending != nil:
 		return "evicted, and ending: " + names(ending), err
+	case spared != nil:
+		return "not evicted, though a reset waits for it: " + names(spared), err
 	}
 	return "", err
 }

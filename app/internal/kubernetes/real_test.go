@@ -18,7 +18,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-const ours = "True cordoned annotated"
+const (
+	ours    = "True cordoned annotated"
+	expired = `{"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}`
+)
 
 var (
 	fit   = Want{Condition: Condition{Type: ConditionType, Status: "False", Reason: "Healthy"}, Fit: true}
@@ -179,11 +182,22 @@ func evictionsAndPermits(c cluster) {
 	c.endPod("web")
 	c.expectPermit(client, check.Reboot, "")
 
+	for _, place := range []string{"/repair-0", "/repair-1"} { // it has one of them
+		_, _ = c.request(http.MethodPatch, leasesPath+place, expired)
+	}
+	repairing := fatal
+	repairing.Repairing = true
+	c.expect(client, repairing, ours, "")
+	if all, err := client.leases(c.Context()); len(client.taken(all, repairs)) != 1 {
+		c.Error("a lease that expired during the repair is not taken again:", all, err)
+	}
+
 	repaired := fit
 	repaired.Repaired = true
 	c.expect(client, repaired, "False", "")
-	if all := c.admin(http.MethodGet, leasesPath, ""); strings.Contains(all, `"holderIdentity":"n1"`) {
-		c.Error("a lease is kept:", all)
+	all, err := client.leases(c.Context())
+	if kept := append(client.taken(all, cordons), client.taken(all, repairs)...); err != nil || len(kept) > 0 {
+		c.Error("a lease is kept:", kept, err)
 	}
 }
 
@@ -231,7 +245,7 @@ func hundredNodes(c cluster) {
 	if c.check(err); !errors.Is(late.acquire(c.Context(), all, "repair-"), ErrTooMany) {
 		c.Error("there is a third place")
 	}
-	c.admin(http.MethodPatch, leasesPath+"/repair-0", `{"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}`)
+	c.admin(http.MethodPatch, leasesPath+"/repair-0", expired)
 	late.MaxCordons = 11
 	if !cordons(late) || !repairs(late) {
 		c.Error("the place of a dead node is not free")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
 const (
@@ -150,12 +151,20 @@ func (r *round) cordoned(ctx context.Context, withinLimit bool) error {
 	if left != "" {
 		r.note(left)
 	}
-	return err
+	if err != nil { // the node is cordoned all the same, and the next sync tries again
+		r.note("cannot evict: " + text.Line(err.Error()))
+	}
+	return nil
 }
 
 func (r *round) syncRepairLease(ctx context.Context) error {
 	l, has := r.held(r.leases, repairs)
 	switch {
+	case !has && r.want.Repairing && r.limited && r.node.cordonedByUs(): // it has expired in an outage
+		if err := r.acquire(ctx, r.leases, repairs); !errors.Is(err, ErrTooMany) {
+			return err
+		}
+		return nil
 	case !has:
 		return nil
 	case r.want.Repairing && r.age(l) >= renewAfter:

@@ -18,6 +18,10 @@ const pollInterval = 250 * time.Millisecond
 // ForJobs reports whether a job may start.
 func ForJobs(s status.Status) bool { return s.Verdict.Usable() }
 
+// DrainsThoughAWarning is true of a bare restart of Fabric Manager. Only a reset makes multicast safe after one, and
+// a reset needs an empty node.
+func DrainsThoughAWarning(f status.Finding) bool { return f.Code == "FABRIC_MANAGER_RESTARTED" }
+
 // DefaultLimit is how many nodes of a cluster we take out of service, unless the site says.
 func DefaultLimit(nodes int) int { return max(LeastLimit, nodes/10) }
 

@@ -39,7 +39,9 @@ func (e entry) has(flags ...string) bool {
 func (e entry) outOfService() bool  { return e.has("drain", "down", "fail") }
 func (e entry) rebootPending() bool { return e.has("reboot_requested", "reboot_issued") }
 func (e entry) drainedByUs() bool   { return e.has("drain") && strings.HasPrefix(e.reason, reasonPrefix) }
-func (e entry) claims() bool        { return e.drainedByUs() && e.reason == claimReason }
+
+// claims allows for what Slurm adds to a reason when it issues a reboot.
+func (e entry) claims() bool { return e.drainedByUs() && strings.HasPrefix(e.reason, claimReason) }
 
 // cluster is the nodes that are drained, by name.
 type cluster map[string]entry

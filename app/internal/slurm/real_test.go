@@ -146,6 +146,7 @@ func TestRealSlurmThroughOurOwnReboot(t *testing.T) {
 		}
 	}
 	c.set("n[1-2]", "DOWN", claimReason) // as when they stop answering
+	c.set("n2", "DOWN", claimReason+" : reboot issued")
 	c.expect(c.node(3, broken), "drain")
 	third := c.node(3, broken)
 	if err := third.Permit(t.Context(), anyRepair); !errors.Is(err, ErrTooMany) {
@@ -162,6 +163,13 @@ func TestRealSlurmThroughOurOwnReboot(t *testing.T) {
 	c.expect(inBoot("second", 1, healthy), inService)
 	c.set("n1", "DOWN", "Node unexpectedly rebooted")
 	c.expect(inBoot("third", 1, healthy), "^down")
+
+	c.set("n3", "DOWN", "Node unexpectedly rebooted")
+	crashed := inBoot("second", 3, healthy)
+	if err := crashed.Store.SetReboot(Reboot{From: "first", At: time.Now().AddDate(-5, 0, 0)}); err != nil {
+		t.Fatal(err)
+	}
+	c.expect(crashed, "^down")
 
 	c.set("n2", "DOWN", "the fan")
 	c.expect(inBoot("second", 2, healthy), "^down.* the fan$")

@@ -64,7 +64,8 @@ func (n Node) sayFit(ctx context.Context, self entry, keptBy string) error {
 // ownReboot returns the record if it is of this boot or of the one that led to it. It notes which that is.
 func (n Node) ownReboot() Reboot {
 	r := n.Store.Reboot()
-	if r.From != "" && r.From != n.Boot && r.To == "" {
+	booted := n.Clock.Wall().Add(-time.Duration(n.Clock.Now()))
+	if r.From != "" && r.From != n.Boot && r.To == "" && booted.Sub(r.At) < claimExpiry { // a later boot is a crash
 		r.To = n.Boot
 		_ = n.Store.SetReboot(r) // it is tried again at the next health check
 	}
@@ -77,7 +78,8 @@ func (n Node) ownReboot() Reboot {
 // forgetCalledOff drops the record of a reboot that did not come, so that a later crash is not taken for it.
 func (n Node) forgetCalledOff(s status.Status) {
 	r := n.ownReboot()
-	over := s.Recovery.State == status.Degraded && n.Clock.Wall().Sub(r.At) > claimLife
+	ended := s.Recovery.State == status.Degraded || s.Recovery.State == status.Failed
+	over := ended && n.Clock.Wall().Sub(r.At) > claimLife
 	if r.From == n.Boot && r.From != "" && over && !r.BySlurm {
 		_ = n.Store.SetReboot(Reboot{})
 	}

@@ -73,9 +73,7 @@ func (n Node) HealthCheck(ctx context.Context) error {
 func (n Node) sync(ctx context.Context, s status.Status) (err error) {
 	n.forgetCalledOff(s)
 	unknownFor := n.unknownFor(s)
-	restarted := slices.IndexFunc(s.Findings, func(f status.Finding) bool {
-		return f.Code == "FABRIC_MANAGER_RESTARTED"
-	})
+	restarted := slices.IndexFunc(s.Findings, ready.DrainsThoughAWarning)
 	switch {
 	case s.Verdict == status.Unhealthy, s.Verdict == status.Unknown && unknownFor >= n.BlindAfter:
 		err = n.drain(ctx, s, reasonFor(s))
