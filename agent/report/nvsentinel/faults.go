@@ -69,9 +69,6 @@ func (s *sink) raise(f status.Finding, at time.Time) (events []*pb.HealthEvent) 
 
 // reconcile raises before it ends, so that the node never seems well in between.
 func (s *sink) reconcile(now status.Status) (events []*pb.HealthEvent) {
-	if len(now.Checks) == 0 {
-		return nil // the agent is stopping, and knows nothing
-	}
 	standing := s.standing(now)
 	for _, key := range slices.SortedFunc(maps.Keys(standing), fault.compare) {
 		events = append(events, s.raise(standing[key], now.Observed)...)
