@@ -12,7 +12,7 @@ import (
 
 const playbook = "../integrations/ansible/fabricwarden.yml"
 
-// playAnsible runs the shipped playbook against a guest that has no package yet.
+// playAnsible runs the shipped playbook against the guest, from a start with no package.
 func (g *guest) playAnsible(t *testing.T) {
 	play := func(config, want string) {
 		t.Helper()
@@ -32,6 +32,7 @@ ansible_python_interpreter: /usr/bin/python3, fabricwarden_package: %q, fabricwa
 			t.Fatalf("no %q: %v\n%s", want, err, said)
 		}
 	}
+	must(t, g.ssh(t.Context(), "dpkg -P fabricwarden"))
 	play(`interval = "7s"`, "changed=4 unreachable=0 failed=0")
 	play(`interval = "7s"`, "changed=0 unreachable=0 failed=0")
 	play(`intervall = "8s"`, "did you mean interval?")
