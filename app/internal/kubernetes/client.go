@@ -39,12 +39,6 @@ type Client struct {
 	now time.Time
 }
 
-// NodeName is the name that the kubelet gives a node, unless the settings have another.
-func NodeName(settings config.Kubernetes) string {
-	host, _ := os.Hostname()
-	return cmp.Or(settings.NodeName, strings.ToLower(host))
-}
-
 // Connect reads the kubeconfig, and calls nothing yet.
 func Connect(settings config.Kubernetes) (*Client, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: settings.Kubeconfig}
@@ -62,7 +56,8 @@ func Connect(settings config.Kubernetes) (*Client, error) {
 	if err = errors.Join(urlErr, err); err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.Kubeconfig, err)
 	}
-	settings.NodeName = NodeName(settings)
+	host, _ := os.Hostname()
+	settings.NodeName = cmp.Or(settings.NodeName, strings.ToLower(host)) // as the kubelet names a node
 	return &Client{Kubernetes: settings, http: client, server: strings.TrimSuffix(server.String(), "/")}, nil
 }
 

@@ -82,13 +82,13 @@ type output struct {
 	sync Syncer
 	note func(status.Scheduler)
 
-	// synced is the last request that worked, and next when it is due again.
-	synced Request
-	next   time.Time
-	// tried is the last request of all, and failure its error.
+	// tried is the last request, failure its error, and next when it is due again.
 	tried   Request
 	failure error
+	next    time.Time
 	backoff time.Duration
+	// synced are the settings of the last sync that worked.
+	synced config.Kubernetes
 	// raised are the findings since then, and repaired says that a repair has been seen.
 	raised       []status.Finding
 	repaired     bool
@@ -113,13 +113,11 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 	}
 	req := Request{u.Config.Kubernetes, o.want(u.Status)}
 	o.repaired = o.repaired || req.Want.Repairing
-	if reflect.DeepEqual(req, o.synced) && o.raised == nil && o.failure == nil && time.Now().Before(o.next) {
-		return nil
+	// After a failure even new findings wait, or each new status would be another try.
+	if reflect.DeepEqual(req, o.tried) && time.Now().Before(o.next) && (o.raised == nil || o.failure != nil) {
+		return o.failure
 	}
-	if reflect.DeepEqual(req, o.tried) && o.failure != nil && time.Now().Before(o.next) {
-		return o.failure // each new status would otherwise be another try
-	}
-	if req.Settings != o.synced.Settings || u.Dropped > 0 {
+	if req.Settings != o.synced || u.Dropped > 0 {
 		o.noteRaised(u.Status.Findings...)
 	}
 	whole := req
@@ -134,8 +132,8 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 		o.next = time.Now().Add(o.backoff)
 		return err
 	}
-	o.backoff = 0
-	o.synced, o.raised, o.repaired, o.next = req, nil, o.repaired && !req.Want.Fit, time.Now().Add(busyEvery)
+	o.synced, o.raised, o.repaired = req.Settings, nil, o.repaired && !req.Want.Fit
+	o.backoff, o.next = 0, time.Now().Add(busyEvery)
 	if result.Settled {
 		o.next = time.Now().Add(settledEvery)
 	}
@@ -144,10 +142,10 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 
 // turnOff makes one last sync, so that no old condition passes for the present one.
 func (o *output) turnOff(ctx context.Context, s status.Status) {
-	last := Request{o.tried.Settings, Want{Fit: o.want(s).Fit}}
-	if !last.Settings.Enabled {
+	if !o.tried.Settings.Enabled {
 		return
 	}
+	last := Request{o.tried.Settings, Want{Fit: o.want(s).Fit}}
 	last.Want.Condition = Condition{
 		Type: ConditionType, Status: "Unknown", Reason: "Disabled", Message: "[kubernetes] is not enabled on the node",
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -36,9 +37,8 @@ func (c *Client) Permit(ctx context.Context, q strategy.Question) error {
 	return c.acquire(ctx, all, repairs)
 }
 
-// idleEnough does not make a broken GPU wait for the pods on the others. The agent sees to it that none is on that one.
 func (c *Client) idleEnough(ctx context.Context, q strategy.Question) error {
-	if q.Strategy == check.GPUReset && q.Severity == check.Fatal {
+	if !ready.WaitsForJobs(q) {
 		return nil
 	}
 	pods, err := c.pods(ctx)

@@ -78,8 +78,8 @@ func (r *round) run(ctx context.Context) (err error) {
 		err = errors.Join(r.syncCordon(ctx), r.syncRepairLease(ctx))
 	}
 	if !r.limited && err == nil {
-		r.notes = append(r.notes, "there is no limit on cordons and repairs across the cluster, "+
-			"and nothing is evicted, since "+errNoLimit.Error())
+		r.note("there is no limit on cordons and repairs across the cluster, " +
+			"and nothing is evicted, since " + errNoLimit.Error())
 	}
 	err = errors.Join(err, r.setCondition(ctx, r.node, r.want.Condition))
 	for _, f := range r.want.Raised {
@@ -127,7 +127,8 @@ func (r *round) cordon(ctx context.Context) error {
 	if err := r.mark(ctx, r.node, &r.want.Unfit, new(true)); err != nil {
 		return err
 	}
-	return r.cordoned(ctx, true)
+	r.cordoned(ctx, true)
+	return nil
 }
 
 // stayCordoned keeps the cordon even if its lease has expired and no place is free.
@@ -138,14 +139,15 @@ func (r *round) stayCordoned(ctx context.Context) (err error) {
 	if err != nil && !errors.Is(err, ErrTooMany) {
 		return err
 	}
-	return r.cordoned(ctx, err == nil)
+	r.cordoned(ctx, err == nil)
+	return nil
 }
 
 // cordoned evicts only within the limit, so that a false alarm cannot end the jobs of a whole cluster.
-func (r *round) cordoned(ctx context.Context, withinLimit bool) error {
+func (r *round) cordoned(ctx context.Context, withinLimit bool) {
 	r.note("cordoned by fabricwarden")
 	if !r.Evict || !r.want.Fatal || !r.limited || !withinLimit {
-		return nil
+		return
 	}
 	left, err := r.evict(ctx, r.want.Holders)
 	if left != "" {
@@ -154,7 +156,6 @@ func (r *round) cordoned(ctx context.Context, withinLimit bool) error {
 	if err != nil { // the node is cordoned all the same, and the next sync tries again
 		r.note("cannot evict: " + text.Line(err.Error()))
 	}
-	return nil
 }
 
 func (r *round) syncRepairLease(ctx context.Context) error {

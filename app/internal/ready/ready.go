@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
@@ -21,6 +23,12 @@ func ForJobs(s status.Status) bool { return s.Verdict.Usable() }
 // DrainsThoughAWarning is true of a bare restart of Fabric Manager. Only a reset makes multicast safe after one, and
 // a reset needs an empty node.
 func DrainsThoughAWarning(f status.Finding) bool { return f.Code == "FABRIC_MANAGER_RESTARTED" }
+
+// WaitsForJobs is false for the reset of a broken GPU, which must not wait for the jobs on the others. The agent sees
+// to it that none is on that one.
+func WaitsForJobs(q strategy.Question) bool {
+	return q.Strategy != check.GPUReset || q.Severity != check.Fatal
+}
 
 // DefaultLimit is how many nodes of a cluster we take out of service, unless the site says.
 func DefaultLimit(nodes int) int { return max(LeastLimit, nodes/10) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -15,9 +16,8 @@ func (n Node) Permit(ctx context.Context, q strategy.Question) error {
 	return n.withLock(ctx, func() error { return n.permit(ctx, q) })
 }
 
-// idleEnough does not make a broken GPU wait for the jobs on the others. The agent sees to it that none is on that one.
 func (n Node) idleEnough(ctx context.Context, q strategy.Question) error {
-	if q.Strategy == check.GPUReset && q.Severity == check.Fatal {
+	if !ready.WaitsForJobs(q) {
 		return nil
 	}
 	jobs, err := n.jobs(ctx)
