@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -164,9 +165,10 @@ func (k *killer) leavesNothing() {
 		files = append(files, name)
 		return err
 	}))
-	const want = ". fabricwarden.prom run run/agent.lock run/gpu.lock run/plugins run/snapshot.json " +
-		"state state/state.json"
-	if got := strings.Join(files, " "); got != want {
+	// Each of the two losses has its evidence, unless a kill came while that was being collected.
+	want := regexp.MustCompile(`^\. fabricwarden.prom run run/agent.lock run/gpu.lock run/plugins run/snapshot.json ` +
+		`state state/evidence( state/evidence/finding-\w+\.tar\.gz){1,2} state/last-good-config.json state/state.json$`)
+	if got := strings.Join(files, " "); !want.MatchString(got) {
 		k.Errorf("these files are left:\n%s\nand should be:\n%s", got, want)
 	}
 }
