@@ -139,6 +139,7 @@ func (a *Agent) settled() bool {
 func (p *plugin) poll() {
 	a := p.agent
 	p.due, p.busy = false, true
+	a.health.Polling(p.spec.Name)
 	if p.waitingSince == 0 {
 		p.asked = p.wanted
 	}

@@ -2,8 +2,6 @@
 package plugins
 
 import (
-	"context"
-
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/setting"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -49,19 +47,7 @@ var BuiltIn = []Plugin{
 }
 
 func maker[C Check](newCheck func(*board.Env) C) func(*board.Env) Check {
-	return func(env *board.Env) Check { return withJobs{newCheck(env), env} }
-}
-
-// withJobs adds to a check's observations the jobs that they hit.
-type withJobs struct {
-	Check
-	env *board.Env
-}
-
-func (w withJobs) Observe(ctx context.Context, req check.Request) (check.Report, error) {
-	report, err := w.Check.Observe(ctx, req)
-	w.env.NameJobs(req, w.Conditions(), report)
-	return report, err
+	return func(env *board.Env) Check { return builtIn{newCheck(env), env, make(chan struct{}, 1)} }
 }
 
 // FromLog returns what each check makes of a saved log, by its name.

@@ -22,6 +22,9 @@ type checkState struct {
 	unread      []check.Entity
 	// awaited are the sources that the latest poll was waiting for.
 	awaited []check.Source
+	// slow are the sources that any poll has waited for. While polling is set, the check may be waiting for them again.
+	slow    []check.Source
+	polling bool
 	// freshAsOf is when the oldest fact was read, in the latest poll that left nothing waiting.
 	freshAsOf check.Uptime
 }
@@ -47,10 +50,13 @@ func (c *checkState) condition(code check.Code) (check.Condition, bool) {
 }
 
 func (c *checkState) take(report check.Report, asOf check.Uptime) {
-	c.answered, c.awaited = true, nil
+	c.answered, c.polling, c.awaited = true, false, nil
 	for _, gap := range report.Gaps {
 		if gap.Waiting {
 			c.awaited = append(c.awaited, gap.Source)
+			if !slices.Contains(c.slow, gap.Source) {
+				c.slow = append(c.slow, gap.Source)
+			}
 		}
 	}
 	unavailable, unread := failures(report.Gaps)
@@ -62,6 +68,11 @@ func (c *checkState) take(report check.Report, asOf check.Uptime) {
 		// What is still waiting may fail again, so such a report can make the check more unknown, but not less.
 		c.unavailable, c.unread = unavailable, unread
 	}
+}
+
+// awaits reports whether the check is yet to say what a source holds.
+func (c *checkState) awaits(source check.Source) bool {
+	return slices.Contains(c.awaited, source) || (c.polling && slices.Contains(c.slow, source))
 }
 
 // failures sums up the gaps that are not waiting. A gap that is not confined to devices outweighs those that are.

@@ -36,11 +36,14 @@ func (e *Engine) Codes() []check.Code {
 	return codes
 }
 
+// Polling records that a poll of the check has begun. Observe or Fail ends it.
+func (e *Engine) Polling(name string) { e.check(name).polling = true }
+
 // Fail records that a check gave no report. It raises nothing and clears nothing.
 func (e *Engine) Fail(name, reason string, now check.Uptime) {
 	c := e.check(name)
 	c.answered, c.complete, c.unavailable, c.unread, c.freshAsOf = true, true, reason, nil, now
-	c.awaited = nil
+	c.polling, c.awaited = false, nil
 	for _, t := range e.conditions {
 		if t.Check == name {
 			t.markUnavailable()

@@ -95,7 +95,7 @@ func (e *Engine) causeMayFollow(t *conditionState) bool {
 	for _, other := range e.checks {
 		awaited := func(s check.Source) bool {
 			wasRead := slices.Contains(symptom.Sources, s) && !slices.Contains(own.awaited, s)
-			return wasRead && slices.Contains(other.awaited, s)
+			return wasRead && other != own && other.awaits(s)
 		}
 		for _, code := range t.CausedBy {
 			if cause, _ := other.condition(code); slices.ContainsFunc(cause.Sources, awaited) {

@@ -133,6 +133,8 @@ type Env struct {
 	shared  *Shared
 	woken   chan struct{}
 	holders follow.Async[[]holder]
+	// readsGPUs is set once the present poll has asked for the GPU snapshot.
+	readsGPUs bool
 }
 
 // NewEnv makes the Env of one check. Its Watch must run for GPUs to be read.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
 // Inventory names every GPU that the node has or had, in the order of their addresses.
@@ -67,14 +68,15 @@ func (e *Env) Read(req check.Request, h Hardware) Reading {
 	if !h.Driver.Loaded {
 		return Reading{Snapshot: gpu.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
 	}
-	s, ready := e.shared.gpus.Get(e.gpuRead(req.NotBefore, h), e)
+	e.readsGPUs = true
+	s, ready := e.shared.gpus.Get(e.gpuRead(req.NotBefore, h.Driver), e)
 	r := h.Name(s)
 	r.Waiting = !ready
 	return r
 }
 
-func (e *Env) gpuRead(notBefore check.Uptime, h Hardware) gpu.Read {
-	return gpu.Read{NotBefore: notBefore, Timeout: e.NVMLTimeout, Library: h.Driver.Library}
+func (e *Env) gpuRead(notBefore check.Uptime, d platform.Driver) gpu.Read {
+	return gpu.Read{NotBefore: notBefore, Timeout: e.NVMLTimeout, Library: d.Library}
 }
 
 // Name names the GPUs of a snapshot.
@@ -155,6 +157,6 @@ func (e *Env) ReadNow(ctx context.Context, known []check.Device, maxAge time.Dur
 	case !h.Driver.Loaded:
 		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
 	}
-	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, e.gpuRead(now.Add(-maxAge), h))
+	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, e.gpuRead(now.Add(-maxAge), h.Driver))
 	return h.Name(s), h, err
 }

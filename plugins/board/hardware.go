@@ -33,13 +33,16 @@ type Hardware struct {
 // Ignored reports whether the GPU at an address is among Excused.
 func (h Hardware) Ignored(address string) bool { return slices.Contains(h.Excused, address) }
 
-// busScan is the latest scan of PCI.
+// busScan is the latest scan of PCI, and the latest state of the driver.
 type busScan struct {
 	mu      sync.Mutex
 	scanner platform.Scanner
 	bus     platform.Bus
 	at      check.Uptime
 	guest   bool
+
+	driver   platform.Driver
+	driverAt check.Uptime
 
 	bridges platform.Bridges
 	vpd     follow.Async[bool]
@@ -55,7 +58,7 @@ func (e *Env) Hardware(req check.Request) (Hardware, error) {
 		return Hardware{}, err
 	}
 	h := Hardware{
-		Bus: bus, Driver: platform.ReadDriver(e.Files), Known: req.Devices, Guest: guest,
+		Bus: bus, Driver: e.driver(req), Known: req.Devices, Guest: guest,
 		Excused:      slices.Concat(e.IgnoreGPUs, bus.PassedThrough),
 		declaredGPUs: e.Settings.GPUs, declaredSwitches: e.NVSwitches,
 	}
@@ -63,6 +66,18 @@ func (e *Env) Hardware(req check.Request) (Hardware, error) {
 		h.Bridged, h.bridgesUnread = e.bridged(req)
 	}
 	return h, nil
+}
+
+// driver reads the state of the module once for all the polls that were asked for before that read.
+func (e *Env) driver(req check.Request) platform.Driver {
+	s := &e.shared.bus
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.driverAt <= req.Now || req.Now == 0 {
+		s.driverAt = e.Clock.Now()
+		s.driver = platform.ReadDriver(e.Files)
+	}
+	return s.driver
 }
 
 func (e *Env) scanBus(req check.Request) (_ platform.Bus, guest bool, _ error) {

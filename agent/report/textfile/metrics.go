@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
@@ -42,29 +39,7 @@ var own = map[string]string{
 	"build_info":                             "The version of fabricwarden.",
 }
 
-// series is a collector of values that are already known.
-type series []prometheus.Metric
-
-func (series) Describe(chan<- *prometheus.Desc) {}
-
-func (s series) Collect(out chan<- prometheus.Metric) {
-	for _, metric := range s {
-		out <- metric
-	}
-}
-
-func (s *series) append(m check.Metric) {
-	kind := prometheus.GaugeValue
-	if strings.HasSuffix(m.Name, "_total") {
-		kind = prometheus.CounterValue
-	}
-	desc := prometheus.NewDesc("fabricwarden_"+m.Name, m.Help, nil, m.Labels)
-	if metric, err := prometheus.NewConstMetric(desc, kind, m.Value); err == nil {
-		*s = append(*s, metric)
-	}
-}
-
-func (s *series) add(name string, value float64, l labels) {
+func (s series) add(name string, value float64, l labels) {
 	s.append(check.Metric{Name: name, Help: own[name], Labels: l, Value: value})
 }
 
@@ -76,7 +51,7 @@ func flag(set bool) float64 {
 }
 
 func gather(st status.Status, version string) series {
-	var s series
+	s := series{}
 	for _, v := range status.Verdicts {
 		s.add("verdict", flag(v == st.Verdict), labels{"verdict": string(v)})
 	}
@@ -114,7 +89,7 @@ func gather(st status.Status, version string) series {
 	return s
 }
 
-func (s *series) addFindings(name string, findings []status.Finding) {
+func (s series) addFindings(name string, findings []status.Finding) {
 	for _, f := range findings {
 		s.add(name, 1, labels{
 			"check":    f.Check,
@@ -126,7 +101,7 @@ func (s *series) addFindings(name string, findings []status.Finding) {
 	}
 }
 
-func (s *series) addRecovery(st status.Status) {
+func (s series) addRecovery(st status.Status) {
 	for _, phase := range status.Phases {
 		s.add("recovery_state", flag(phase == st.Recovery.State), labels{"state": string(phase)})
 	}
@@ -155,7 +130,7 @@ func (s *series) addRecovery(st status.Status) {
 
 // addPlugins leaves out each series that would make node_exporter drop the whole file: one that is there
 // twice, or whose name is already taken or already has other labels.
-func (s *series) addPlugins(checks []status.Check) {
+func (s series) addPlugins(checks []status.Check) {
 	type family struct{ check, help, labels string }
 	families, seen := map[string]family{}, map[string]bool{}
 	for _, c := range checks {

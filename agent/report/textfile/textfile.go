@@ -2,13 +2,13 @@
 package textfile
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/status"
@@ -43,11 +43,23 @@ func Write(path string, s status.Status, version string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	registry := prometheus.NewRegistry()
-	if err := registry.Register(gather(s, version)); err != nil {
+	var content bytes.Buffer
+	if err := gather(s, version).write(&content); err != nil {
 		return err
 	}
-	return prometheus.WriteToTextfile(path, registry)
+	// node_exporter reads only the names that end in .prom.
+	temp, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	_, err = content.WriteTo(temp)
+	if err = cmp.Or(err, temp.Chmod(0o644), temp.Close()); err == nil {
+		err = os.Rename(temp.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temp.Name())
+	}
+	return err
 }
 
 // cause leaves out the name of the temporary file, which would make each failure look like a new one.

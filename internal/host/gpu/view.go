@@ -90,7 +90,7 @@ func AwaitIdle(ctx context.Context, access Access, c clock.Clock) error {
 	}
 }
 
-// View gives the checks the shared snapshot without ever making one wait.
+// View gives the checks the shared snapshot, and itself never waits.
 type View struct {
 	access Access
 	clock  clock.Clock
@@ -101,6 +101,10 @@ type View struct {
 
 	mu      sync.Mutex
 	failure Snapshot
+	// given is the snapshot that Get last found fresh enough.
+	given Snapshot
+	// reading is the read that Fetching has asked for, until it ends.
+	reading *Read
 	// waiting are the checks to wake when a read ends or passes its deadline.
 	waiting map[follow.Waker]bool
 }
@@ -119,6 +123,7 @@ func (v *View) Get(r Read, waker follow.Waker) (Snapshot, bool) {
 	defer v.mu.Unlock()
 	latest := v.access.Latest()
 	if latest.freshFor(r) {
+		v.given = latest
 		return latest, true
 	}
 	v.waiting[waker] = true
@@ -128,18 +133,44 @@ func (v *View) Get(r Read, waker follow.Waker) (Snapshot, bool) {
 	if v.failure.freshFor(r) {
 		return v.failure, true
 	}
-	select {
-	case queued := <-v.wanted:
-		r.NotBefore = max(r.NotBefore, queued.NotBefore)
-	default:
-	}
-	v.wanted <- r
+	v.want(r)
 	if latest.HungSince > 0 {
 		// The driver counts as hung until a read ends, not only until the next one starts.
 		latest.Started = v.clock.Now()
 		return latest, true
 	}
 	return Snapshot{}, false
+}
+
+// Fetching asks for a snapshot that is fresh enough, and reports whether waker is to wait for one. It need not wait
+// for a driver that is hung, nor for GPUs that a reset or a pause has reserved.
+func (v *View) Fetching(r Read, waker follow.Waker) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.given.freshFor(r) || v.failure.freshFor(r) {
+		return false
+	}
+	if v.reading == nil || v.reading.NotBefore < r.NotBefore {
+		latest := v.access.Latest()
+		_, busy := v.access.User()
+		_, reserved := v.access.Reserved()
+		if latest.freshFor(r) || latest.HungSince > 0 || busy || reserved {
+			return false
+		}
+		v.reading = &r
+		v.want(r)
+	}
+	v.waiting[waker] = true
+	return true
+}
+
+func (v *View) want(r Read) {
+	select {
+	case queued := <-v.wanted:
+		r.NotBefore = max(r.NotBefore, queued.NotBefore)
+	default:
+	}
+	v.wanted <- r
 }
 
 func (v *View) wake() {
@@ -149,6 +180,7 @@ func (v *View) wake() {
 		waker.Wake()
 	}
 	clear(v.waiting)
+	v.reading = nil
 }
 
 func (v *View) overdue(latest Snapshot) (Snapshot, bool) {

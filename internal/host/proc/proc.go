@@ -2,16 +2,10 @@
 package proc
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -88,57 +82,6 @@ func describe(p procfs.Proc) (Process, bool) {
 		return Process{}, false
 	}
 	return Process{p.PID, text.Line(stat.Comm), stat.State, check.Uptime(stat.Starttime) * check.Uptime(Tick)}, true
-}
-
-// device matches what keeps a GPU from being reset, under whatever root a container sees it.
-var device = regexp.MustCompile(`/dev/nvidia(\d+|ctl|-uvm|-uvm-tools|-modeset|-nvlink|-nvswitch\w+)( \(deleted\))?$`)
-
-// Holders searches all open files. One process that cannot be searched is an error, since it may be a job.
-// The other processes are still searched.
-func (System) Holders() ([]Holder, error) {
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return nil, err
-	}
-	var holders []Holder
-	var unreadable error
-	for _, p := range all {
-		devices, err := openDevices(p.PID)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESRCH) {
-			unreadable = cmp.Or(unreadable, fmt.Errorf("cannot list the open files of pid %d: %w", p.PID, err))
-		}
-		if len(devices) == 0 {
-			continue
-		}
-		if process, alive := describe(p); alive {
-			holders = append(holders, Holder{process, System{}.Owner(p.PID).Unit, devices})
-		}
-	}
-	return holders, unreadable
-}
-
-// openDevices does not use procfs, which passes over links that it may not read.
-func openDevices(pid int) ([]string, error) {
-	dir := fmt.Sprintf("/proc/%d/fd/", pid)
-	entries, err := os.ReadDir(dir)
-	var devices []string
-	for _, entry := range entries {
-		target, linkErr := os.Readlink(dir + entry.Name())
-		if errors.Is(linkErr, fs.ErrPermission) {
-			return nil, linkErr
-		}
-		if name := device.FindString(target); name != "" && mayBeDevice(dir+entry.Name()) {
-			devices = append(devices, strings.TrimSuffix(name, " (deleted)"))
-		}
-	}
-	slices.Sort(devices)
-	return slices.Compact(devices), err
-}
-
-// mayBeDevice is false for a file or folder that only has a device's name.
-func mayBeDevice(link string) bool {
-	info, err := os.Stat(link)
-	return !errors.Is(err, fs.ErrNotExist) && (err != nil || info.Mode()&fs.ModeCharDevice != 0)
 }
 
 // AwaitExit waits on a pidfd.
