@@ -20,7 +20,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -113,7 +113,7 @@ func (a *Agent) now() health.Moment {
 // Run returns after ctx ends, once the plugins have stopped and the state is saved, or their time is up.
 func (a *Agent) Run(ctx context.Context) {
 	if s := a.recovery.State(); s.Attempt == nil && !s.ResetHangs() {
-		_ = a.Node.GPUs.Release(gpu.ForReset)
+		_ = a.Node.GPUs.Release(shared.ForReset)
 	}
 	// The outputs and the saver outlive ctx, to deliver the final status.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))

@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/store"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 )
 
 // Once polls every check once with the real loop, but repairs, saves and reports nothing. From the saved
@@ -43,7 +43,7 @@ func Once(ctx context.Context, o Options) (status.Status, error) {
 }
 
 // withoutReservations leaves the agent's reservations of the GPUs as they are.
-type withoutReservations struct{ gpu.Access }
+type withoutReservations struct{ shared.Access }
 
-func (withoutReservations) Reserve(gpu.Holder) error  { return nil }
-func (withoutReservations) Release(gpu.Purpose) error { return nil }
+func (withoutReservations) Reserve(shared.Holder) error  { return nil }
+func (withoutReservations) Release(shared.Purpose) error { return nil }

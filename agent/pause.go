@@ -15,7 +15,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -64,7 +64,7 @@ func (a *Agent) PauseShowing(ctx context.Context, reason string, d time.Duration
 	if user, busy := a.Node.GPUs.User(); busy {
 		show(fmt.Sprintf("Waiting for %s to leave the driver.", user))
 	}
-	if err := gpu.AwaitIdle(ctx, a.Node.GPUs, a.Node.Clock); err != nil {
+	if err := shared.AwaitIdle(ctx, a.Node.GPUs, a.Node.Clock); err != nil {
 		return fmt.Errorf("the agent is paused, but %w", err)
 	}
 	if err := receipt.Wait(ctx); err != nil {
@@ -154,9 +154,9 @@ func pauseReservation(node host.Node) report.Output {
 		}
 		first, known = false, p
 		if p == nil {
-			return node.GPUs.Release(gpu.ForPause)
+			return node.GPUs.Release(shared.ForPause)
 		}
-		h := gpu.Holder{Purpose: gpu.ForPause, Started: node.Clock.Now(), Deadline: math.MaxInt64}
+		h := shared.Holder{Purpose: shared.ForPause, Started: node.Clock.Now(), Deadline: math.MaxInt64}
 		if !p.Until.IsZero() {
 			h.Deadline = h.Started.Add(max(p.Until.Sub(node.Clock.Wall()), u.Config.Interval) + time.Second)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
 )
 
@@ -94,7 +95,7 @@ func testSymbols(t *testing.T, binary string, symbols []string) {
 func recordWith(binary, library string) (nvml.Recording, error) {
 	var read nvml.Recording
 	var stderr strings.Builder
-	cmd := exec.Command(binary, gpu.ReaderCommand, "--record", "--library="+library)
+	cmd := exec.Command(binary, reader.Command, "--record", "--library="+library)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -150,18 +151,18 @@ func TestGPUGuardsOfAReset(t *testing.T) {
 		"unread: one GPU":         {func(n *node) { n.snapshot.GPUs[1].Err = gpu.UnknownError }, both, unread},
 
 		"lock: a pause": {func(n *node) {
-			n.reserved[gpu.ForPause] = gpu.Holder{Purpose: gpu.ForPause}
+			n.reserved[shared.ForPause] = shared.Holder{Purpose: shared.ForPause}
 		}, "lock", "locked for a pause"},
-		"lock: a probe":  {func(n *node) { n.use(gpu.ForProbe, time.Second) }, "lock", "locked by a probe"},
+		"lock: a probe":  {func(n *node) { n.use(shared.ForProbe, time.Second) }, "lock", "locked by a probe"},
 		"lock: a reset":  {(*node).launchReset, "lock", "is still running"},
-		"lock: a reader": {func(n *node) { n.use(gpu.ForRead, time.Second) }, "", ""},
+		"lock: a reader": {func(n *node) { n.use(shared.ForRead, time.Second) }, "", ""},
 
 		"holders: a job":   {func(n *node) { n.hold(7, "job.scope") }, "holders", "gpu1 is in use by pid 7"},
 		"holders: no unit": {func(n *node) { n.hold(7, "") }, "holders", "pid 7"},
 		"holders: unknown": {failing("holders"), "holders", "cannot tell what holds the GPUs"},
 		"holders: a hook":  {func(n *node) { n.hold(7, "fabricwarden.service") }, "holders", "pid 7"},
 		"holders: a command's reader": {func(n *node) {
-			n.use(gpu.ForRead, time.Second)
+			n.use(shared.ForRead, time.Second)
 			n.hold(n.user.PID, "session-1.scope")
 		}, "", ""},
 		"holders: many": {func(n *node) {

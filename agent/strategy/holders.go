@@ -10,7 +10,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -73,10 +73,10 @@ func mayHoldTarget(env Env, h proc.Holder) bool {
 	if env.only.Address == "" {
 		return true
 	}
-	held := gpu.DeviceFiles(h)
+	held := shared.DeviceFiles(h)
 	for _, g := range env.GPUs.Latest().Good(env.GPUs.LastGood()) {
 		if g.Address == env.only.Address {
-			return g.HeldBy(h)
+			return h.Holds(g.DeviceFile())
 		}
 		held = slices.DeleteFunc(held, func(file string) bool { return file == g.DeviceFile() })
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
@@ -41,7 +42,7 @@ type node struct {
 	units                map[string]*unit.State
 	stopping, installing bool
 	holders              []proc.Holder
-	snapshot             gpu.Snapshot
+	snapshot             shared.Snapshot
 	lastGood             []gpu.GPU
 	ignored              []string
 	// leaveAt is when every holder ends by itself, or zero.
@@ -50,9 +51,9 @@ type node struct {
 	launched    unit.Transient
 	afterLaunch func()
 	// user is in the driver until userLeaves.
-	user       gpu.Holder
+	user       shared.Holder
 	userLeaves check.Uptime
-	reserved   map[gpu.Purpose]gpu.Holder
+	reserved   map[shared.Purpose]shared.Holder
 	files      fstest.MapFS
 	journal    []unit.Entry
 	// The reset's unit ends in resetResult at resetEnds, which is resetTakes after its launch.
@@ -83,7 +84,7 @@ func onNode(t *testing.T, name string, test func(*testing.T, *node)) {
 
 func newNode() *node {
 	n := &node{
-		booted: time.Now().Add(-time.Hour), units: map[string]*unit.State{}, reserved: map[gpu.Purpose]gpu.Holder{},
+		booted: time.Now().Add(-time.Hour), units: map[string]*unit.State{}, reserved: map[shared.Purpose]shared.Holder{},
 		afterLaunch: func() {}, threads: func(int) proc.Threads { return proc.Threads{} },
 		files: fstest.MapFS{}, fails: map[string]error{}, resetTakes: resetTakes, resetResult: unit.Active,
 		config: config.Recovery{Clients: []string{dcgm}, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute},
@@ -91,7 +92,7 @@ func newNode() *node {
 	for _, name := range []string{fm, persistenced, dcgm} {
 		n.run(name)
 	}
-	n.snapshot = gpu.Snapshot{Started: n.now(), GPUs: []gpu.GPU{
+	n.snapshot = shared.Snapshot{Started: n.now(), GPUs: []gpu.GPU{
 		{Address: "a", Minor: 0, Persistent: new(true), Fabric: gpu.Fabric{State: gpu.Completed}},
 		{Address: "b", Minor: 1, Persistent: new(true), Fabric: gpu.Fabric{State: gpu.Completed}},
 	}}
@@ -165,8 +166,8 @@ func (n *node) holdAs(name, unitName string) {
 }
 
 // use puts a process of ours in the driver for d. Its deadline is in a minute.
-func (n *node) use(purpose gpu.Purpose, d time.Duration) {
-	n.user = gpu.Holder{Purpose: purpose, PID: 77, Started: n.now(), Deadline: n.now().Add(time.Minute)}
+func (n *node) use(purpose shared.Purpose, d time.Duration) {
+	n.user = shared.Holder{Purpose: purpose, PID: 77, Started: n.now(), Deadline: n.now().Add(time.Minute)}
 	n.userLeaves = n.now().Add(d)
 }
 
@@ -283,34 +284,34 @@ func (p procs) Threads(pid int) proc.Threads { return p.n.threads(pid) }
 func (p procs) Installing() (bool, error) { return p.n.installing, p.n.fails["installing"] }
 
 type gpus struct {
-	gpu.Access
+	shared.Access
 	n *node
 }
 
-func (g gpus) Latest() gpu.Snapshot { return g.n.snapshot }
+func (g gpus) Latest() shared.Snapshot { return g.n.snapshot }
 
 func (g gpus) LastGood() []gpu.GPU { return g.n.lastGood }
 
-func (g gpus) User() (gpu.Holder, bool) {
+func (g gpus) User() (shared.Holder, bool) {
 	if g.n.now() < g.n.userLeaves {
 		return g.n.user, true
 	}
-	return gpu.Holder{}, false
+	return shared.Holder{}, false
 }
 
-func (g gpus) Reserve(h gpu.Holder) error {
+func (g gpus) Reserve(h shared.Holder) error {
 	g.n.reserved[h.Purpose] = h
 	return g.n.call(context.Background(), "reserve")
 }
 
-func (g gpus) Release(p gpu.Purpose) error {
+func (g gpus) Release(p shared.Purpose) error {
 	delete(g.n.reserved, p)
 	return g.n.call(context.Background(), "release")
 }
 
-func (g gpus) Reserved() (gpu.Holder, bool) {
+func (g gpus) Reserved() (shared.Holder, bool) {
 	for _, h := range g.n.reserved {
 		return h, true
 	}
-	return gpu.Holder{}, false
+	return shared.Holder{}, false
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -145,7 +146,7 @@ func TestAResetThatFailsPutsBackWhatItChanged(t *testing.T) {
 		want, failure string
 	}{
 		"a stuck reader": {
-			"take the GPU lock", func(n *node) { n.use(gpu.ForRead, time.Hour) }, giveUp, "stuck in the driver",
+			"take the GPU lock", func(n *node) { n.use(shared.ForRead, time.Hour) }, giveUp, "stuck in the driver",
 		},
 		"a job before the stops": {"save the evidence", job, giveUp, "look for jobs on the GPUs: gpu1 is in use"},
 		"a job after the stops": {

@@ -13,7 +13,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
@@ -111,8 +111,8 @@ func liveJobs(ctx context.Context, env Env, noJobs []string, devices []check.Dev
 				asleep[h.PID] = append(asleep[h.PID], s)
 			}
 		}
-		reads := id.Program == "nvidia-smi" || (h.PID == user.PID && user.Purpose == gpu.ForRead)
-		return reads || threads.Killed || gpu.IsDaemon(id) || (h.Unit != "" && slices.Contains(noJobs, h.Unit))
+		reads := id.Program == "nvidia-smi" || (h.PID == user.PID && user.Purpose == shared.ForRead)
+		return reads || threads.Killed || shared.IsDaemon(id) || (h.Unit != "" && slices.Contains(noJobs, h.Unit))
 	})
 	awake := func(h proc.Holder) bool { return asleep[h.PID] == nil }
 	if len(holders) > 0 && !slices.ContainsFunc(holders, awake) && clock.Sleep(ctx, env.Clock, stuckAfter) {

@@ -10,7 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -43,7 +43,7 @@ func runResetStep(ctx context.Context, env Env, task recovery.Task) error {
 	case opPersistenceOn, opAfterReset:
 		return setUp(ctx, env, task)
 	case opUnlock:
-		return errors.Join(env.GPUs.Release(gpu.ForReset), forgetReset(ctx, env))
+		return errors.Join(env.GPUs.Release(shared.ForReset), forgetReset(ctx, env))
 	case opProve:
 		return prove(ctx, env, task)
 	}
@@ -115,10 +115,10 @@ func run(ctx context.Context, env Env, argv []string) error {
 
 func lock(ctx context.Context, env Env) error {
 	now := env.Clock.Now()
-	holder := gpu.Holder{Purpose: gpu.ForReset, Started: now, Deadline: now.Add(env.Config.ResetTimeout)}
+	holder := shared.Holder{Purpose: shared.ForReset, Started: now, Deadline: now.Add(env.Config.ResetTimeout)}
 	if err := env.GPUs.Reserve(holder); err != nil {
 		return err
 	}
 	// The result of an earlier reset must not pass for that of this one.
-	return errors.Join(gpu.AwaitIdle(ctx, env.GPUs, env.Clock), forgetReset(ctx, env))
+	return errors.Join(shared.AwaitIdle(ctx, env.GPUs, env.Clock), forgetReset(ctx, env))
 }

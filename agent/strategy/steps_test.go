@@ -12,7 +12,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -65,7 +65,7 @@ func both(first, second func(*node)) func(*node) {
 }
 
 func TestLockStep(t *testing.T) {
-	reader := func(d time.Duration) func(*node) { return func(n *node) { n.use(gpu.ForRead, d) } }
+	reader := func(d time.Duration) func(*node) { return func(n *node) { n.use(shared.ForRead, d) } }
 	testStep(t, op("lock"), map[string]stepCase{
 		"free":                 {unchanged, "reserve", 0, ""},
 		"waits for the reader": {reader(7 * time.Second), "reserve", 7 * time.Second, ""},

@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
@@ -120,7 +120,7 @@ func (s survey) addResetGuards(ctx context.Context, env Env, c recovery.Candidat
 		cannotIf(multiNode, err, "the GPUs are part of an NVLink domain that spans other nodes"))
 	plan.addGuard(GuardResettable, "nothing is known that makes nvidia-smi refuse", cannot(whyNotResettable(env)))
 
-	locked := gpu.Obstacle(env.GPUs, env.Clock)
+	locked := shared.Obstacle(env.GPUs, env.Clock)
 	if s.resetRuns {
 		locked = errors.New(ResetUnit + " is still running")
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
@@ -26,7 +26,7 @@ type Node struct {
 	Units      unit.Manager
 	Journal    unit.Journal
 	Procs      proc.Table
-	GPUs       gpu.Access
+	GPUs       shared.Access
 	// JournalStream reads on from a cursor, for a service that writes no log file.
 	JournalStream unit.JournalStream
 	// KernelLog opens a reader of the ring buffer, and KernelJournal reads what journald has kept of it.
@@ -45,7 +45,7 @@ func Local(runtimeDir string) Node {
 	return Node{
 		Clock: clock.System{}, Files: os.DirFS("/"), FollowFile: follow.File,
 		Units: &unit.Systemd{}, Journal: unit.ReadJournal, JournalStream: unit.StreamJournal, Procs: proc.System{},
-		GPUs:      &gpu.Shared{Dir: gpu.Dir(runtimeDir)},
+		GPUs:      &shared.Files{Dir: shared.Dir(runtimeDir)},
 		KernelLog: func() kmsg.Ring { return &kmsg.Device{} }, KernelJournal: kmsg.ReadJournal,
 		KernelCheckpoint: kmsg.File(filepath.Join(runtimeDir, "kmsg.json")),
 		Run:              command.Run,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -48,7 +49,7 @@ func (s *Session) refuseBusy(ctx context.Context) error {
 
 func (s *Session) refuseHolders(holders []proc.Holder) error {
 	for _, h := range holders {
-		held := slices.ContainsFunc(s.Tested, func(g GPU) bool { return g.HeldBy(h) })
+		held := slices.ContainsFunc(s.Tested, func(g GPU) bool { return h.Holds(g.DeviceFile()) })
 		if held && !s.workers.isOurs(h.PID) && !s.probe.harmless(h) {
 			return errors.New(s.probe.Node.GPUs.Latest().InUse(h, s.Board.Devices))
 		}
@@ -57,14 +58,14 @@ func (s *Session) refuseHolders(holders []proc.Holder) error {
 }
 
 func (p Probe) harmless(h proc.Holder) bool {
-	return gpu.IsDaemon(p.Node.Procs.Identify(h.PID)) || slices.Contains(p.Monitors, h.Unit)
+	return shared.IsDaemon(p.Node.Procs.Identify(h.PID)) || slices.Contains(p.Monitors, h.Unit)
 }
 
 // RefuseAnyJob also counts a job on a GPU that would not be tested, such as one in MIG mode.
 func (p Probe) RefuseAnyJob() error {
 	holders, _ := p.Node.Procs.Holders() // refuseBusy deals with a list that is not whole
 	for _, h := range holders {
-		if len(gpu.DeviceFiles(h)) > 0 && !p.harmless(h) {
+		if len(shared.DeviceFiles(h)) > 0 && !p.harmless(h) {
 			return errors.New(p.Node.GPUs.Latest().InUse(h, p.Known))
 		}
 	}

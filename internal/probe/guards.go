@@ -9,7 +9,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -51,13 +51,13 @@ func named(wanted string) func(GPU) bool {
 }
 
 // lock waits for a reader, which is brief, and for nothing else.
-func (p Probe) lock(ctx context.Context) (*gpu.Lock, error) {
+func (p Probe) lock(ctx context.Context) (*shared.Lock, error) {
 	for {
-		lock, err := p.Dir.Lock(gpu.ForProbe, p.StepTimeout)
-		if !errors.Is(err, gpu.ErrBusy) {
+		lock, err := p.Dir.Lock(shared.ForProbe, p.StepTimeout)
+		if !errors.Is(err, shared.ErrBusy) {
 			return lock, err
 		}
-		if err := gpu.Obstacle(p.Node.GPUs, p.Node.Clock); err != nil {
+		if err := shared.Obstacle(p.Node.GPUs, p.Node.Clock); err != nil {
 			return nil, err
 		}
 		if !clock.Sleep(ctx, p.Node.Clock, lockPoll) {

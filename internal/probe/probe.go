@@ -10,6 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 )
 
@@ -44,7 +45,7 @@ type Board struct {
 type Probe struct {
 	Node host.Node
 	// Dir holds the GPU lock and the record.
-	Dir gpu.Dir
+	Dir shared.Dir
 	// Read reads the GPUs afresh.
 	Read func(context.Context) (Board, error)
 	// Known are the devices as the agent names them.
@@ -110,8 +111,8 @@ func (p Probe) RunIfIdle(ctx context.Context) error {
 }
 
 // Clear resets the breakers and success rates, and forgets the results behind a code, or all if it is empty.
-func Clear(dir gpu.Dir, code check.Code) error {
-	record, exists := gpu.Load[chain.Record](dir, chain.RecordFile)
+func Clear(dir shared.Dir, code check.Code) error {
+	record, exists := shared.Load[chain.Record](dir, chain.RecordFile)
 	if !exists {
 		return nil
 	}
@@ -129,5 +130,5 @@ func Clear(dir gpu.Dir, code check.Code) error {
 	case chain.TransportFailed, chain.TransportFallback:
 		record.Failure, record.Routes = "", nil
 	}
-	return gpu.Save(dir, chain.RecordFile, record)
+	return shared.Save(dir, chain.RecordFile, record)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/internal/text"
@@ -52,10 +53,10 @@ func (p Probe) ProveGPU(ctx context.Context, target check.Device, faulty []check
 	}
 	holders, _ := p.Node.Procs.Holders() // open refuses if the list is not whole
 	gpus = slices.DeleteFunc(gpus, func(g GPU) bool {
-		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool { return g.HeldBy(h) && !p.harmless(h) })
+		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool { return h.Holds(g.DeviceFile()) && !p.harmless(h) })
 		return !isTarget(g) && (inUse || slices.Contains(faulty, g.Name))
 	})
-	record, _ := gpu.Load[chain.Record](p.Dir, chain.RecordFile)
+	record, _ := shared.Load[chain.Record](p.Dir, chain.RecordFile)
 	record.Routes = slices.DeleteFunc(record.Routes, func(r chain.Route) bool {
 		return r.From == target.Address || r.To == target.Address
 	})
@@ -70,7 +71,7 @@ func (p Probe) prove(ctx context.Context, gpus []GPU, board Board, record chain.
 	}
 	defer s.Close()
 	s.record = record
-	if err := gpu.Save(p.Dir, chain.RecordFile, record); err != nil {
+	if err := shared.Save(p.Dir, chain.RecordFile, record); err != nil {
 		return Postponed{err}
 	}
 	// A site that prefers host memory has still repaired its NVLinks.

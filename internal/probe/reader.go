@@ -12,6 +12,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -19,9 +21,9 @@ import (
 const streamFor = 10 * time.Millisecond
 
 // Read reads the GPUs, and shares the snapshot with the agent, whose own reader is waiting for the lock.
-func (s *Session) Read(ctx context.Context) (gpu.Snapshot, error) {
+func (s *Session) Read(ctx context.Context) (shared.Snapshot, error) {
 	began := s.probe.Node.Clock.Now()
-	snapshot, err := runReader[gpu.Snapshot](ctx, s)
+	snapshot, err := runReader[shared.Snapshot](ctx, s)
 	if err != nil {
 		return snapshot, err
 	}
@@ -33,7 +35,7 @@ func (s *Session) Read(ctx context.Context) (gpu.Snapshot, error) {
 }
 
 // ReadUnderLoad is Read while every GPU copies from the host, since an idle one lowers its PCIe link.
-func (s *Session) ReadUnderLoad(ctx context.Context) (snapshot gpu.Snapshot, err error) {
+func (s *Session) ReadUnderLoad(ctx context.Context) (snapshot shared.Snapshot, err error) {
 	if err := s.stream(ctx); err != nil {
 		return snapshot, err
 	}
@@ -67,15 +69,15 @@ func (s *Session) stream(ctx context.Context) error {
 
 // runReader runs the reader under the session's lock. It does not wait for a reader that passes its deadline:
 // that one keeps the lock, which is how the agent sees the hang.
-func runReader[T gpu.Snapshot | gpu.ProcessLists](ctx context.Context, s *Session, flags ...string) (T, error) {
+func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Session, flags ...string) (T, error) {
 	var value T
 	timeout := s.probe.NVMLTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("NVML did not answer within %s", timeout))
 	defer cancel()
 	var stdout, stderr command.Capped
-	args := []string{gpu.ReaderCommand, "--library=" + s.Board.Library, "--timeout=" + timeout.String()}
+	args := []string{reader.Command, "--library=" + s.Board.Library, "--timeout=" + timeout.String()}
 	cmd := command.Self(ctx, append(args, flags...)...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, gpu.ReaderKillTimeout
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, reader.KillTimeout
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if err := s.workers.start(cmd); err != nil {
 		return value, fmt.Errorf("cannot start the NVML reader: %w", err)

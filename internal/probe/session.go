@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 )
 
@@ -19,7 +19,7 @@ type Session struct {
 	Board  Board
 
 	probe   Probe
-	lock    *gpu.Lock
+	lock    *shared.Lock
 	workers *workers
 	record  chain.Record
 }
@@ -53,7 +53,7 @@ func (p Probe) open(ctx context.Context, gpus []GPU, board Board) (*Session, err
 		lock.Close()
 		return nil, Refusal{err}
 	}
-	s.record, _ = gpu.Load[chain.Record](p.Dir, chain.RecordFile)
+	s.record, _ = shared.Load[chain.Record](p.Dir, chain.RecordFile)
 	return s, nil
 }
 
@@ -78,7 +78,7 @@ func (s *Session) Round(ctx context.Context, load time.Duration) (Result, error)
 		return Result{}, cmp.Or(context.Cause(ctx), err)
 	}
 	s.record.At = s.probe.Node.Clock.Now()
-	return result, errors.Join(err, gpu.Save(s.probe.Dir, chain.RecordFile, s.record))
+	return result, errors.Join(err, shared.Save(s.probe.Dir, chain.RecordFile, s.record))
 }
 
 // IsUnavailable reports whether CUDA cannot make a test here, which says nothing of the GPUs.

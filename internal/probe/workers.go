@@ -16,7 +16,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 )
 
@@ -31,7 +31,7 @@ const (
 
 // workers are the children that hold CUDA contexts. They are started when needed, and again after a sticky error.
 type workers struct {
-	lock    *gpu.Lock
+	lock    *shared.Lock
 	library string
 	uuids   []string
 	size    int

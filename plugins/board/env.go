@@ -10,7 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
@@ -55,7 +55,7 @@ type Settings struct {
 type Shared struct {
 	node     host.Node
 	settings Settings
-	gpus     *gpu.View
+	gpus     *shared.View
 	kernel   *kmsg.Log
 	bus      busScan
 	// lookingUp is set while the process of an Xid is being looked up.
@@ -107,7 +107,7 @@ func NewShared(node host.Node, settings Settings) *Shared {
 	loaded := func() bool { return platform.ReadDriver(node.Files).Loaded }
 	s := &Shared{
 		node: node, settings: settings, units: map[string]*unitReads{}, managers: map[infiniband.Adapter]bool{},
-		gpus:   gpu.NewView(node.GPUs, node.Clock, loaded),
+		gpus:   shared.NewView(node.GPUs, node.Clock, loaded),
 		kernel: kmsg.NewLog(node.KernelLog(), node.KernelJournal, node.KernelCheckpoint, node.Clock),
 	}
 	s.kernel.Xids, s.kernel.DescribeJob = settings.Xids, s.describeJob

@@ -10,6 +10,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
@@ -55,7 +56,7 @@ type GPU struct {
 
 // Reading is what NVML says.
 type Reading struct {
-	gpu.Snapshot
+	shared.Snapshot
 	// Waiting says that the snapshot has not arrived yet.
 	Waiting bool
 	// Usable are the GPUs in service that could be read, and Unread the others. The driver check says why.
@@ -66,7 +67,7 @@ type Reading struct {
 // Read returns the shared GPU snapshot. It never waits for the driver.
 func (e *Env) Read(req check.Request, h Hardware) Reading {
 	if !h.Driver.Loaded {
-		return Reading{Snapshot: gpu.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
+		return Reading{Snapshot: shared.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
 	}
 	e.readsGPUs = true
 	s, ready := e.shared.gpus.Get(e.gpuRead(req.NotBefore, h.Driver), e)
@@ -75,12 +76,12 @@ func (e *Env) Read(req check.Request, h Hardware) Reading {
 	return r
 }
 
-func (e *Env) gpuRead(notBefore check.Uptime, d platform.Driver) gpu.Read {
-	return gpu.Read{NotBefore: notBefore, Timeout: e.NVMLTimeout, Library: d.Library}
+func (e *Env) gpuRead(notBefore check.Uptime, d platform.Driver) shared.Read {
+	return shared.Read{NotBefore: notBefore, Timeout: e.NVMLTimeout, Library: d.Library}
 }
 
 // Name names the GPUs of a snapshot.
-func (h Hardware) Name(s gpu.Snapshot) Reading {
+func (h Hardware) Name(s shared.Snapshot) Reading {
 	r := Reading{Snapshot: s}
 	for _, device := range h.Inventory() {
 		i := slices.IndexFunc(s.GPUs, func(g gpu.GPU) bool { return g.Address == device.Address })
@@ -157,6 +158,6 @@ func (e *Env) ReadNow(ctx context.Context, known []check.Device, maxAge time.Dur
 	case !h.Driver.Loaded:
 		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
 	}
-	s, err := gpu.Fetch(ctx, e.Node.GPUs, e.Clock, e.gpuRead(now.Add(-maxAge), h.Driver))
+	s, err := shared.Fetch(ctx, e.Node.GPUs, e.Clock, e.gpuRead(now.Add(-maxAge), h.Driver))
 	return h.Name(s), h, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
@@ -144,7 +145,7 @@ func (h Hardware) Switched(r Reading) bool {
 }
 
 // Platform names the kind of node, for people.
-func (h Hardware) Platform(s gpu.Snapshot) string {
+func (h Hardware) Platform(s shared.Snapshot) string {
 	registers := slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return g.Fabric.State != gpu.NoFabric })
 	switch {
 	case !h.HasGPUs():
@@ -167,7 +168,7 @@ func (h Hardware) Platform(s gpu.Snapshot) string {
 const hopperSwitches = 4
 
 // HopperOrLater tells the generation of a board with switches, from its GPUs if they have been read.
-func (h Hardware) HopperOrLater(s gpu.Snapshot) bool {
+func (h Hardware) HopperOrLater(s shared.Snapshot) bool {
 	if i := slices.IndexFunc(s.GPUs, func(g gpu.GPU) bool { return g.Err == gpu.OK }); i >= 0 {
 		return s.GPUs[i].Fabric.State != gpu.NoFabric
 	}

@@ -72,7 +72,7 @@ func gpusOf(o check.Observation) []check.Entity {
 func (h holder) holdsAny(gpus []check.Entity, named map[check.Entity]gpu.GPU) bool {
 	return gpus == nil || slices.ContainsFunc(gpus, func(name check.Entity) bool {
 		g, known := named[name]
-		return known && g.HeldBy(h.Holder)
+		return known && h.Holds(g.DeviceFile())
 	})
 }
 

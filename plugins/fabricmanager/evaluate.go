@@ -7,7 +7,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -33,7 +33,7 @@ type facts struct {
 	// causePending says that the log, the journal or the version has yet to say why Fabric Manager is down.
 	causePending   bool
 	now, lastReset check.Uptime
-	snapshot       func() gpu.Snapshot
+	snapshot       func() shared.Snapshot
 }
 
 // stray reports whether a Fabric Manager runs beside a unit that is down. Starting the unit would make two.

@@ -8,6 +8,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 )
 
 // driverLoadWait is how long the driver check has to say when the driver was loaded.
@@ -44,7 +45,7 @@ type resets struct {
 
 // since returns a moment after which all GPUs were reset, or zero. GPUs that had never registered prove nothing.
 func (r *resets) since(f facts, m *memory) check.Uptime {
-	if f.running() && (m.Registered > 0 || !f.hardware.HopperOrLater(gpu.Snapshot{})) {
+	if f.running() && (m.Registered > 0 || !f.hardware.HopperOrLater(shared.Snapshot{})) {
 		return 0
 	}
 	s := f.snapshot()

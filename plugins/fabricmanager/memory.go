@@ -7,6 +7,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -88,7 +89,7 @@ func (m *memory) follow(f facts) []check.Observation {
 }
 
 // wereReset reports whether a snapshot taken after since shows every GPU waiting for a fabric.
-func wereReset(s gpu.Snapshot, since check.Uptime) bool {
+func wereReset(s shared.Snapshot, since check.Uptime) bool {
 	notWaiting := func(g gpu.GPU) bool { return !g.Fabric.Waiting() }
 	return s.Started > since && len(s.GPUs) > 0 && !slices.ContainsFunc(s.GPUs, notWaiting)
 }

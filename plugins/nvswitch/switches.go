@@ -9,6 +9,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
@@ -49,7 +50,7 @@ const wrongTopology = "Fabric Manager finds a number of NVSwitches that fits no 
 
 // missedByFabricManager observes the switches that a failed start shows to be missing. It goes by the latest
 // snapshot of the GPUs, so that the finding stands while the next is being read.
-func missedByFabricManager(h board.Hardware, failure fm.Failure, latest func() gpu.Snapshot) []check.Observation {
+func missedByFabricManager(h board.Hardware, failure fm.Failure, latest func() shared.Snapshot) []check.Observation {
 	o := check.Observation{Code: switchMissing.Code, Evidence: failure.Evidence()}
 	// The GPUs of a guest whose hypervisor runs the fabric join it all the same.
 	waits := func(g gpu.GPU) bool { return g.Fabric.Waiting() }

@@ -13,7 +13,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	tables "github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -27,10 +27,10 @@ func (c bubbleClock) Now() check.Uptime                    { return check.Uptime
 func (bubbleClock) Wall() time.Time                        { return time.Now() }
 func (bubbleClock) After(d time.Duration) <-chan time.Time { return time.After(d) }
 
-type idleGPUs struct{ gpu.Access }
+type idleGPUs struct{ shared.Access }
 
-func (idleGPUs) Reserved() (gpu.Holder, bool) { return gpu.Holder{}, false }
-func (idleGPUs) Latest() gpu.Snapshot         { return gpu.Snapshot{} }
+func (idleGPUs) Reserved() (shared.Holder, bool) { return shared.Holder{}, false }
+func (idleGPUs) Latest() shared.Snapshot         { return shared.Snapshot{} }
 
 // watch runs the check with these scripts until the test ends.
 func watch(t *testing.T, run command.ScriptRunner, scripts ...*tables.Script) *site.Plugin {

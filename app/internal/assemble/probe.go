@@ -11,7 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
@@ -32,7 +32,7 @@ func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 	}
 	t := c.Transport
 	return probe.Probe{
-		Node: node, Dir: gpu.Dir(c.RuntimeDir), Read: read, Known: known,
+		Node: node, Dir: shared.Dir(c.RuntimeDir), Read: read, Known: known,
 		Monitors: append([]string{c.FabricUnit}, c.Recovery.AllClients()...),
 		Policy: chain.Policy{
 			Tries: t.Tries, Delays: t.Delays, Threshold: t.BreakerThreshold, BreakerReset: t.BreakerReset,

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
@@ -87,7 +87,7 @@ func TestTheProbeRefusesInTimeIfTheProcessListHangs(t *testing.T) {
 	}
 	r.set("processes-hang", "0")
 	r.Node.GPUs.AwaitFree(t.Context())
-	if user, busy := gpu.Dir(r.dir).User(); busy {
+	if user, busy := shared.Dir(r.dir).User(); busy {
 		t.Errorf("%s is left over", user)
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 )
@@ -90,7 +90,7 @@ func TestAProbeThatNobodyAskedForGivesWayAndRecordsNothing(t *testing.T) {
 	expectPostponed := func(want string) {
 		t.Helper()
 		err := assemble.ProbeIfIdle(t.Context(), r.Probe)
-		_, recorded := gpu.Load[chain.Record](r.Dir, chain.RecordFile)
+		_, recorded := shared.Load[chain.Record](r.Dir, chain.RecordFile)
 		_, busy := r.Dir.User()
 		if !errors.Is(err, recovery.ErrNotStarted) || !strings.Contains(err.Error(), want) || recorded || busy {
 			t.Errorf("got %v; recorded %t, a worker is left %t", err, recorded, busy)

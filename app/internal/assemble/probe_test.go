@@ -18,7 +18,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/sim"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
@@ -77,7 +77,7 @@ func (r *rig) expect(copies, findings string) []probe.Copy {
 	if got := fmt.Sprint(counts, err); !strings.Contains(got, copies) {
 		r.Errorf("got %s, want %s", got, copies)
 	}
-	if _, busy := gpu.Dir(r.dir).User(); busy {
+	if _, busy := shared.Dir(r.dir).User(); busy {
 		r.Error("a worker is left over")
 	}
 	var got []string
@@ -106,7 +106,7 @@ func (r *rig) findings() (findings []status.Finding) {
 
 func (r *rig) matrix() paths.Matrix {
 	reading, _, _ := board.NewEnv(r.Node, r.settings).ReadNow(r.Context(), nil, time.Hour)
-	record, _ := gpu.Load[chain.Record](gpu.Dir(r.dir), chain.RecordFile)
+	record, _ := shared.Load[chain.Record](shared.Dir(r.dir), chain.RecordFile)
 	return paths.Build(reading.Usable, record)
 }
 
@@ -135,7 +135,7 @@ func TestBrokenPeerAccessFallsBackAndOpensTheBreaker(t *testing.T) {
 	}
 	r.set("cuda-faults", "")
 	r.expect("map[ipc:1 p2p:55]", "TRANSPORT_FALLBACK@gpu1-gpu2")
-	if err := probe.Clear(gpu.Dir(r.dir), "GPU_LOST"); err != nil {
+	if err := probe.Clear(shared.Dir(r.dir), "GPU_LOST"); err != nil {
 		t.Fatal(err)
 	}
 	r.expect("map[p2p:56]", "")
@@ -183,9 +183,9 @@ func TestWhatKeepsTheProbeFromRunning(t *testing.T) {
 	r.GPUs = nil
 	r.expect("gpu3 is in use by pid", "")
 	r.GPUs = []string{"0", "1"}
-	_ = gpu.Dir(r.dir).Reserve(gpu.Holder{Purpose: gpu.ForPause, Deadline: 1 << 62})
+	_ = shared.Dir(r.dir).Reserve(shared.Holder{Purpose: shared.ForPause, Deadline: 1 << 62})
 	r.expect("locked for a pause", "")
-	_ = gpu.Dir(r.dir).Release(gpu.ForPause)
+	_ = shared.Dir(r.dir).Release(shared.ForPause)
 
 	r.set("fabric", "2")
 	r.expect("error 802 (system not ready: Fabric Manager", "TRANSPORT_FAILED@node")
@@ -234,7 +234,7 @@ func TestABusyGPUPostponesTheProofAndRecordsNothing(t *testing.T) {
 	if !errors.Is(err, recovery.ErrNotStarted) || !strings.Contains(err.Error(), "gpu3 is in use") {
 		t.Errorf("got %v", err)
 	}
-	if record, saved := gpu.Load[chain.Record](r.Dir, chain.RecordFile); saved {
+	if record, saved := shared.Load[chain.Record](r.Dir, chain.RecordFile); saved {
 		t.Errorf("it recorded %+v", record)
 	}
 }
@@ -269,9 +269,9 @@ func TestTheProofOfOneGPULeavesOutBusyAndFaultyPeers(t *testing.T) {
 }
 
 // cached makes the last snapshot pass for a fresh one.
-type cached struct{ gpu.Access }
+type cached struct{ shared.Access }
 
-func (c cached) Latest() gpu.Snapshot {
+func (c cached) Latest() shared.Snapshot {
 	s := c.Access.Latest()
 	s.Started = 1 << 62
 	return s

@@ -1,12 +1,7 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"os"
-	"os/signal"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,8 +9,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -37,43 +30,6 @@ func pluginCommand() *cobra.Command {
 			return nil
 		},
 	}
-}
-
-func readerCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: gpu.ReaderCommand, Short: "Print one snapshot of all GPUs", Hidden: true, Args: cobra.NoArgs,
-	}
-	library := cmd.Flags().String("library", "", "the NVML to load")
-	timeout := cmd.Flags().Duration("timeout", time.Minute, "when to stop")
-	processes := cmd.Flags().Bool("processes", false, "print NVML's process lists instead")
-	record := cmd.Flags().Bool("record", false, "print both, with every NVML call and its result")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		nameProcess("fw-reader")
-		// SIGTERM lets the call in progress finish. The timer is for a reader whose plugin has died.
-		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM)
-		defer stop()
-		ctx, cancel := context.WithTimeout(ctx, *timeout)
-		defer cancel()
-		time.AfterFunc(*timeout+gpu.ReaderKillTimeout, func() { os.Exit(1) })
-		switch {
-		case *record:
-			return printRead(ctx, cmd, nvml.Record, *library)
-		case *processes:
-			return printRead(ctx, cmd, nvml.Processes, *library)
-		}
-		return printRead(ctx, cmd, nvml.Read, *library)
-	}
-	return cmd
-}
-
-func printRead[T gpu.Snapshot | gpu.ProcessLists | nvml.Recording](
-	ctx context.Context, cmd *cobra.Command, read func(context.Context, string) (T, error), library string,
-) error {
-	value, err := read(ctx, library)
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(cmd.OutOrStdout()).Encode(value)
 }
 
 func workerCommand() *cobra.Command {

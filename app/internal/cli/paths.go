@@ -8,7 +8,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/app/internal/paths"
 	"github.com/fabricwarden/fabricwarden/internal/host"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
@@ -43,6 +43,6 @@ func (a *app) matrix(ctx context.Context) (paths.Matrix, error) {
 	saved, _ := stateFile(c).Read()
 	env := board.NewEnv(host.Local(c.RuntimeDir), assemble.Board(c))
 	reading, _, err := env.ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
-	record, _ := gpu.Load[chain.Record](gpu.Dir(c.RuntimeDir), chain.RecordFile)
+	record, _ := shared.Load[chain.Record](shared.Dir(c.RuntimeDir), chain.RecordFile)
 	return paths.Build(reading.Usable, record.Since(saved.Health.LastReset)), err
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/kubernetes"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 )
@@ -111,7 +111,7 @@ func (a *app) runAgent(ctx context.Context) error {
 		Probe: func(ctx context.Context, s agent.Snapshot) error {
 			return assemble.ProbeIfIdle(ctx, assemble.Probe(node, s.Config, s.Status.Devices))
 		},
-		OnClear: func(code check.Code) error { return probe.Clear(gpu.Dir(c.RuntimeDir), code) },
+		OnClear: func(code check.Code) error { return probe.Clear(shared.Dir(c.RuntimeDir), code) },
 	})
 	go control.Serve(ctx, listener, warden)
 	go notify.Watchdog(ctx, warden.Alive)

@@ -17,7 +17,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/demo"
 	"github.com/fabricwarden/fabricwarden/app/internal/sim"
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 )
 
 // A reservation that is not yet overdue keeps every reader out, so the checks would wait for ever.
@@ -32,7 +32,7 @@ func TestACheckThatWaitsTooLongIsUnknown(t *testing.T) {
 			}
 		}
 		do("start")
-		forever := gpu.Holder{Purpose: gpu.ForReset, Deadline: p.Node.Clock.Now().Add(24 * time.Hour)}
+		forever := shared.Holder{Purpose: shared.ForReset, Deadline: p.Node.Clock.Now().Add(24 * time.Hour)}
 		if err := p.Node.Host().GPUs.Reserve(forever); err != nil {
 			t.Fatal(err)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 )
 
 // card is a GPU, with the faults that a reset cures and those that it does not.
@@ -28,9 +29,9 @@ type driver struct {
 	// takes is how long a read lasts, if it ends.
 	takes    time.Duration
 	hung     bool
-	user     gpu.Holder
-	reserved map[gpu.Purpose]gpu.Holder
-	latest   gpu.Snapshot
+	user     shared.Holder
+	reserved map[shared.Purpose]shared.Holder
+	latest   shared.Snapshot
 	lastGood []gpu.GPU
 }
 
@@ -47,8 +48,8 @@ func (n *Node) setPersistence(on bool) {
 	}
 }
 
-func (n *Node) snapshot() gpu.Snapshot {
-	s := gpu.Snapshot{Started: n.driver.user.Started, Init: n.driver.init}
+func (n *Node) snapshot() shared.Snapshot {
+	s := shared.Snapshot{Started: n.driver.user.Started, Init: n.driver.init}
 	for _, c := range n.gpus {
 		switch g := c.GPU; {
 		case c.hidden || s.Init != gpu.OK:
@@ -84,8 +85,8 @@ func (c *card) onFabric() bool { return c.LinksUp() > 0 && !c.noP2P && !c.MIG &&
 
 type access struct{ n *Node }
 
-func (a access) Latest() gpu.Snapshot {
-	return read(a.n, func() gpu.Snapshot { return a.n.driver.latest })
+func (a access) Latest() shared.Snapshot {
+	return read(a.n, func() shared.Snapshot { return a.n.driver.latest })
 }
 
 func (a access) LastGood() []gpu.GPU {
@@ -93,17 +94,17 @@ func (a access) LastGood() []gpu.GPU {
 }
 
 // Refresh lets a reader outlive its caller, as one that is stuck in the kernel does.
-func (a access) Refresh(ctx context.Context, r gpu.Read) (err error) {
+func (a access) Refresh(ctx context.Context, r shared.Read) (err error) {
 	n, pid := a.n, 0
 	n.change(func() {
 		switch now := n.Clock.Now(); {
 		case n.driver.user.PID != 0 || len(n.driver.reserved) > 0:
-			err = gpu.ErrBusy
+			err = shared.ErrBusy
 		case n.files["sys/module/nvidia"] == nil:
 			n.actions, err = append(n.actions, "load the module"), errors.New("NVML had to load the module")
 		case n.driver.latest.Started < r.NotBefore:
 			pid = n.next()
-			n.driver.user = gpu.Holder{Purpose: gpu.ForRead, PID: pid, Started: now, Deadline: now.Add(r.Timeout)}
+			n.driver.user = shared.Holder{Purpose: shared.ForRead, PID: pid, Started: now, Deadline: now.Add(r.Timeout)}
 			n.later(n.driver.takes, n.finishRead)
 		}
 	})
@@ -120,11 +121,11 @@ func (n *Node) finishRead() {
 	}
 	s := n.snapshot()
 	n.driver.lastGood = s.LastGood(n.driver.latest, n.driver.lastGood)
-	n.driver.latest, n.driver.user = s, gpu.Holder{}
+	n.driver.latest, n.driver.user = s, shared.Holder{}
 }
 
-func (a access) User() (gpu.Holder, bool) {
-	user := read(a.n, func() gpu.Holder { return a.n.driver.user })
+func (a access) User() (shared.Holder, bool) {
+	user := read(a.n, func() shared.Holder { return a.n.driver.user })
 	return user, user.PID != 0
 }
 
@@ -132,23 +133,23 @@ func (a access) AwaitFree(ctx context.Context) {
 	a.n.await(ctx, func() bool { return a.n.driver.user.PID == 0 })
 }
 
-func (a access) Reserve(h gpu.Holder) error {
+func (a access) Reserve(h shared.Holder) error {
 	a.n.change(func() { a.n.driver.reserved[h.Purpose] = h })
 	return nil
 }
 
-func (a access) Release(p gpu.Purpose) error {
+func (a access) Release(p shared.Purpose) error {
 	a.n.change(func() { delete(a.n.driver.reserved, p) })
 	return nil
 }
 
-func (a access) Reserved() (gpu.Holder, bool) {
+func (a access) Reserved() (shared.Holder, bool) {
 	a.n.mu.Lock()
 	defer a.n.mu.Unlock()
 	// A pause comes first, as on a real node.
-	if h, reserved := a.n.driver.reserved[gpu.ForPause]; reserved {
+	if h, reserved := a.n.driver.reserved[shared.ForPause]; reserved {
 		return h, true
 	}
-	h, reserved := a.n.driver.reserved[gpu.ForReset]
+	h, reserved := a.n.driver.reserved[shared.ForReset]
 	return h, reserved
 }

@@ -19,7 +19,7 @@ func (n *Node) Unit(name string) unit.State {
 func (n *Node) Busy(address string) string {
 	return read(n, func() string {
 		for _, h := range n.sortedProcs() {
-			holds := func(c *card) bool { return c.Address == address && c.HeldBy(h) }
+			holds := func(c *card) bool { return c.Address == address && h.Holds(c.DeviceFile()) }
 			if isJob(h) && (address == "" || slices.ContainsFunc(n.gpus, holds)) {
 				return fmt.Sprintf("%s is in use by pid %d (%s)", h.Devices[0], h.PID, h.Name)
 			}

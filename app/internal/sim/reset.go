@@ -67,7 +67,7 @@ func (n *Node) parseReset(argv []string) reset {
 // held reports whether a process stands in the way. A reset of one GPU minds neither Fabric Manager nor the others.
 func (n *Node) held(r reset) bool {
 	return n.driver.user.PID != 0 || slices.ContainsFunc(n.sortedProcs(), func(h proc.Holder) bool {
-		holds := func(c *card) bool { return c.HeldBy(h) }
+		holds := func(c *card) bool { return h.Holds(c.DeviceFile()) }
 		return r.by == fabricReset || (h.Unit != fmUnit && slices.ContainsFunc(r.cards, holds))
 	})
 }

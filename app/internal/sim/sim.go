@@ -14,6 +14,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
@@ -209,7 +210,7 @@ func (n *Node) boot(age time.Duration) {
 	n.ctx, n.halt = context.WithCancel(context.Background())
 	n.kernel, n.procs, n.systemd, n.down = kernelLog{}, map[int]proc.Holder{}, "", false
 	n.cgroups, n.programs = map[int]string{}, map[int]string{}
-	n.driver = driver{version: n.driver.version, reserved: map[gpu.Purpose]gpu.Holder{}, takes: n.driver.takes}
+	n.driver = driver{version: n.driver.version, reserved: map[shared.Purpose]shared.Holder{}, takes: n.driver.takes}
 	n.write("proc/sys/kernel/random/boot_id", fmt.Sprint("boot-", n.next()))
 	delete(n.units, resetUnit)
 	for _, s := range n.units {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/store"
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -37,7 +37,7 @@ func (d Dirs) Lock() (io.Closer, error) {
 
 // UnknownSince implements Store.
 func (d Dirs) UnknownSince() check.Uptime {
-	since, _ := gpu.Load[check.Uptime](gpu.Dir(d.Runtime), unknownSinceFile)
+	since, _ := shared.Load[check.Uptime](shared.Dir(d.Runtime), unknownSinceFile)
 	return since
 }
 
@@ -47,12 +47,12 @@ func (d Dirs) SetUnknownSince(since check.Uptime) {
 		_ = os.Remove(filepath.Join(d.Runtime, unknownSinceFile))
 		return
 	}
-	_ = gpu.Save(gpu.Dir(d.Runtime), unknownSinceFile, since)
+	_ = shared.Save(shared.Dir(d.Runtime), unknownSinceFile, since)
 }
 
 // Reboot implements Store.
 func (d Dirs) Reboot() Reboot {
-	r, _ := gpu.Load[Reboot](gpu.Dir(d.State), rebootFile)
+	r, _ := shared.Load[Reboot](shared.Dir(d.State), rebootFile)
 	return r
 }
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 )
 
 // The sections of LinksFile, each named after the arguments of nvidia-smi. All of these commands only read.
@@ -44,7 +44,7 @@ func Collect(smi, fabricwarden Program) Recording {
 	}
 
 	var read nvml.Recording
-	out, err := fabricwarden(gpu.ReaderCommand, "--record")
+	out, err := fabricwarden(reader.Command, "--record")
 	if err == nil {
 		err = json.Unmarshal(out, &read)
 	}

@@ -101,11 +101,9 @@ func (c *comparison) withSMI(read nvml.Recording) error {
 	}
 	s := read.Snapshot
 	c.place = "the node"
-	// nvidia-smi has answered, so NVML works. The times are set by the reader's parent.
+	// nvidia-smi has answered, so NVML works.
 	c.expect("init", s.Init.String(), s.Init == gpu.OK, "that it works")
 	c.expect("failure", s.Failure, s.Failure == "", "that it works")
-	c.expect("hung_since", fmt.Sprint(s.HungSince), s.HungSince == 0, "that it works")
-	c.expect("started", fmt.Sprint(s.Started), s.Started == 0, "no time")
 	c.equal("gpus", fmt.Sprint(len(s.GPUs)), fmt.Sprint(len(c.query.GPUs)))
 	for i := range min(len(s.GPUs), len(c.query.GPUs)) {
 		g, shown := s.GPUs[i], c.query.GPUs[i]

@@ -18,7 +18,7 @@ func counterField(c gpu.Counter) Field { return Field(fmt.Sprint("gpus.links.err
 // Fields lists every field of today's snapshot.
 func Fields() []Field {
 	var fields []Field
-	example := gpu.Snapshot{GPUs: []gpu.GPU{{Links: []gpu.Link{{}}}}}
+	example := gpu.Reading{GPUs: []gpu.GPU{{Links: []gpu.Link{{}}}}}
 	walk(&example, func(v value) { fields = append(fields, v.field) })
 	return fields
 }
@@ -54,7 +54,7 @@ func isList(v reflect.Value) bool {
 
 // walk visits every value, including the zero values that JSON leaves out. It uses reflection so that it cannot
 // miss a field that is added to the snapshot.
-func walk(s *gpu.Snapshot, visit func(value)) {
+func walk(s *gpu.Reading, visit func(value)) {
 	walkValue(value{Value: reflect.ValueOf(s).Elem()}, visit)
 }
 
@@ -81,7 +81,7 @@ func walkValue(v value, visit func(value)) {
 }
 
 // flatten returns the values of some fields, by their place.
-func flatten(s gpu.Snapshot, fields []Field) map[string]string {
+func flatten(s gpu.Reading, fields []Field) map[string]string {
 	values := map[string]string{}
 	walk(&s, func(v value) {
 		if slices.Contains(fields, v.field) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -62,6 +63,9 @@ type Holder struct {
 	Unit    string
 	Devices []string
 }
+
+// Holds reports whether the process has that device file open.
+func (h Holder) Holds(file string) bool { return slices.Contains(h.Devices, file) }
 
 // System is the Table in /proc.
 type System struct{}

@@ -14,21 +14,21 @@ import (
 )
 
 // Read takes a snapshot with the library at path, or the system's. Once ctx ends it stops at the next GPU.
-func Read(ctx context.Context, path string) (gpu.Snapshot, error) {
+func Read(ctx context.Context, path string) (gpu.Reading, error) {
 	lib := load(path)
 	defer lib.close()
 	return read(ctx, lib)
 }
 
-func read(ctx context.Context, lib library) (gpu.Snapshot, error) {
+func read(ctx context.Context, lib library) (gpu.Reading, error) {
 	count, ret := start(lib)
 	if ret != gpu.OK {
-		return gpu.Snapshot{Init: ret}, nil
+		return gpu.Reading{Init: ret}, nil
 	}
 	devices := make([]*device, count)
 	for i := range devices {
 		if ctx.Err() != nil {
-			return gpu.Snapshot{}, context.Cause(ctx)
+			return gpu.Reading{}, context.Cause(ctx)
 		}
 		d := open(lib, i)
 		if d.Err == gpu.OK {
@@ -43,7 +43,7 @@ func read(ctx context.Context, lib library) (gpu.Snapshot, error) {
 		}
 		devices[i] = d
 	}
-	var s gpu.Snapshot
+	var s gpu.Reading
 	for _, d := range devices {
 		d.readPeers(devices)
 		s.GPUs = append(s.GPUs, d.GPU)

@@ -9,7 +9,7 @@ import (
 // Recording is every call of one read, and what the reader made of the results.
 type Recording struct {
 	Calls     []RecordedCall   `json:"calls,omitempty"`
-	Snapshot  gpu.Snapshot     `json:"snapshot"`
+	Snapshot  gpu.Reading      `json:"snapshot"`
 	Processes gpu.ProcessLists `json:"processes"`
 }
 

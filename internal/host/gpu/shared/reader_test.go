@@ -1,4 +1,4 @@
-package gpu_test
+package shared_test
 
 import (
 	"context"
@@ -15,7 +15,10 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/app"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
 )
 
@@ -26,7 +29,7 @@ func TestMain(m *testing.M) {
 }
 
 // board makes a runtime folder that also holds the stand-in's settings, given as name=value.
-func board(t *testing.T, library standin.Part, settings string) (*gpu.Shared, gpu.Read) {
+func board(t *testing.T, library standin.Part, settings string) (*shared.Files, shared.Read) {
 	t.Helper()
 	dir := t.TempDir()
 	t.Setenv("STANDIN_DIR", dir)
@@ -36,7 +39,7 @@ func board(t *testing.T, library standin.Part, settings string) (*gpu.Shared, gp
 			t.Fatal(err)
 		}
 	}
-	return &gpu.Shared{Dir: gpu.Dir(dir)}, gpu.Read{
+	return &shared.Files{Dir: shared.Dir(dir)}, shared.Read{
 		NotBefore: clock.System{}.Now(),
 		Timeout:   time.Minute,
 		Library:   filepath.Join(libraries, library.Output),
@@ -64,7 +67,7 @@ func TestTheReaderOnEachDriver(t *testing.T) {
 		{standin.CUDA, "", "libnvidia-ml.so.1 Not Found (12)"},
 	} {
 		dir, read := board(t, c.library, c.settings)
-		s, err := gpu.Fetch(t.Context(), dir, clock.System{}, read)
+		s, err := shared.Fetch(t.Context(), dir, clock.System{}, read)
 		got := fmt.Sprint(err)
 		if err == nil {
 			g := s.GPUs[1]
@@ -103,7 +106,7 @@ func TestMemoryAndThermalOnEachDriver(t *testing.T) {
 	} {
 		for _, library := range []standin.Part{standin.NVML, standin.OldNVML, standin.AncientNVML} {
 			dir, r := board(t, library, "gpus=1 "+settings)
-			s, err := gpu.Fetch(t.Context(), dir, clock.System{}, r)
+			s, err := shared.Fetch(t.Context(), dir, clock.System{}, r)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -130,7 +133,7 @@ func TestPCIeOnEachDriver(t *testing.T) {
 	} {
 		for _, library := range []standin.Part{standin.NVML, standin.OldNVML, standin.AncientNVML} {
 			dir, r := board(t, library, "gpus=1 "+settings)
-			s, err := gpu.Fetch(t.Context(), dir, clock.System{}, r)
+			s, err := shared.Fetch(t.Context(), dir, clock.System{}, r)
 			if err != nil || s.GPUs[0].Err != gpu.OK {
 				t.Fatal(s, err)
 			}
@@ -143,14 +146,14 @@ func TestPCIeOnEachDriver(t *testing.T) {
 
 func TestTheLastGoodReadOutlastsBadOnes(t *testing.T) {
 	dir, read := board(t, standin.NVML, "cluster=1")
-	// Each read is by another Shared, as it may be by another process.
+	// Each read is by another Files, as it may be by another process.
 	readWith := func(setting, value string) []gpu.GPU {
 		t.Helper()
 		if err := os.WriteFile(filepath.Join(string(dir.Dir), setting), []byte(value), 0o644); err != nil {
 			t.Fatal(err)
 		}
 		read.NotBefore = clock.System{}.Now()
-		if err := (&gpu.Shared{Dir: dir.Dir}).Refresh(t.Context(), read); err != nil {
+		if err := (&shared.Files{Dir: dir.Dir}).Refresh(t.Context(), read); err != nil {
 			t.Fatal(err)
 		}
 		return dir.LastGood()
@@ -180,9 +183,9 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 	read.Timeout = 2 * time.Second
 	ctx, stop := context.WithCancel(t.Context())
 	var running, asking sync.WaitGroup
-	answers := make([]gpu.Snapshot, 4)
+	answers := make([]shared.Snapshot, 4)
 	for i := range answers {
-		view, woken := gpu.NewView(dir, clock.System{}, func() bool { return true }), make(waker, 16)
+		view, woken := shared.NewView(dir, clock.System{}, func() bool { return true }), make(waker, 16)
 		running.Go(func() { view.Watch(ctx) })
 		asking.Go(func() {
 			for ready := false; !ready; {
@@ -199,7 +202,7 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 			t.Errorf("%+v does not name %+v", s, stuck)
 		}
 	}
-	if err := dir.Refresh(ctx, read); !errors.Is(err, gpu.ErrBusy) {
+	if err := dir.Refresh(ctx, read); !errors.Is(err, shared.ErrBusy) {
 		t.Errorf("a second reader was let in: %v", err)
 	}
 	// SIGTERM has not ended it: the call in progress may finish.
@@ -210,5 +213,23 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 	running.Wait()
 	if user, busy := dir.User(); busy {
 		t.Errorf("%s is left over", user)
+	}
+}
+
+func TestTheReaderRunsBeforeTheHeavyPackagesAreInitialised(t *testing.T) {
+	initialised := func(args ...string) string {
+		cmd := command.Self(t.Context(), args...)
+		cmd.Env = append(cmd.Env, "GODEBUG=inittrace=1")
+		trace, err := cmd.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%v\n%s", err, trace)
+		}
+		return string(trace)
+	}
+	whole, early := initialised("version"), initialised(reader.Command, "--library=/nonexistent")
+	for _, name := range []string{"google.golang.org/grpc", "k8s.io/client-go/rest", "net/http"} {
+		if line := "init " + name + " @"; !strings.Contains(whole, line) || strings.Contains(early, line) {
+			t.Errorf("%s should be initialised for `version`, and not for the reader", name)
+		}
 	}
 }

@@ -1,4 +1,4 @@
-package gpu
+package shared
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 )
 
 // The waits between tries at GPUs that another process has locked or reserved.
@@ -62,7 +63,7 @@ type Access interface {
 	// Latest returns the most recent snapshot, which is zero if there is none.
 	Latest() Snapshot
 	// LastGood returns, for each GPU that Latest lacks, the last read of it in this boot that worked.
-	LastGood() []GPU
+	LastGood() []gpu.GPU
 	// Refresh makes Latest fresh enough, or returns ErrBusy. It lasts as long as the reader does.
 	Refresh(ctx context.Context, r Read) error
 	// User returns the process that is in the driver on our behalf.

@@ -1,4 +1,4 @@
-package gpu
+package shared
 
 import (
 	"bytes"
@@ -12,22 +12,17 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-// ReaderCommand is the hidden command that prints one Snapshot.
-const ReaderCommand = "read-gpus"
-
-// ReaderKillTimeout is how long a reader has between SIGTERM and SIGKILL. Killing a process in the middle
-// of a driver call can leave the driver worse off.
-const ReaderKillTimeout = 30 * time.Second
-
 // Dir is the folder under /run that holds the lock, the reservations and the latest snapshot.
 type Dir string
 
-// Shared is the Access of the machine.
-type Shared struct {
+// Files is the Access of the machine.
+type Files struct {
 	Dir
 
 	mu      sync.Mutex
@@ -42,18 +37,18 @@ const snapshotFile, lockFile = "snapshot.json", "gpu.lock"
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
 // Latest reads the snapshot file, and decodes it only if it has changed. Callers must not change the result.
-func (d *Shared) Latest() Snapshot { return d.load().Snapshot }
+func (d *Files) Latest() Snapshot { return d.load().Snapshot }
 
 // LastGood reads the same file.
-func (d *Shared) LastGood() []GPU { return d.load().Earlier }
+func (d *Files) LastGood() []gpu.GPU { return d.load().Earlier }
 
 // saved is the snapshot file.
 type saved struct {
 	Snapshot
-	Earlier []GPU `json:"last_good,omitempty"`
+	Earlier []gpu.GPU `json:"last_good,omitempty"`
 }
 
-func (d *Shared) load() saved {
+func (d *Files) load() saved {
 	content, _ := os.ReadFile(d.path(snapshotFile))
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -67,7 +62,7 @@ func (d *Shared) load() saved {
 }
 
 // Refresh runs the reader.
-func (d *Shared) Refresh(ctx context.Context, r Read) error {
+func (d *Files) Refresh(ctx context.Context, r Read) error {
 	lock, err := d.Lock(ForRead, r.Timeout)
 	if err != nil {
 		return err
@@ -81,8 +76,8 @@ func (d *Shared) Refresh(ctx context.Context, r Read) error {
 	reading, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	var stdout, stderr command.Capped
-	cmd := command.Self(reading, ReaderCommand, "--library="+r.Library, "--timeout="+r.Timeout.String())
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, ReaderKillTimeout
+	cmd := command.Self(reading, reader.Command, "--library="+r.Library, "--timeout="+r.Timeout.String())
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, reader.KillTimeout
 	cmd.Cancel = func() error {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		return cmd.Process.Signal(syscall.SIGCONT) // one that is stopped would hear nothing
@@ -113,7 +108,7 @@ func (d Dir) Share(s Snapshot) error {
 }
 
 // share saves a snapshot for the other processes, and spares this one the decoding.
-func (d *Shared) share(s saved) error {
+func (d *Files) share(s saved) error {
 	content, _ := json.Marshal(s)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -122,7 +117,7 @@ func (d *Shared) share(s saved) error {
 }
 
 // AwaitFree waits in the kernel. That cannot be called off, so all callers share one wait.
-func (d *Shared) AwaitFree(ctx context.Context) {
+func (d *Files) AwaitFree(ctx context.Context) {
 	d.mu.Lock()
 	if d.freed == nil {
 		d.freed = make(chan struct{})

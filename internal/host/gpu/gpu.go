@@ -1,13 +1,8 @@
-// Package gpu shares one snapshot of all GPUs among the plugins, and the lock that allows one user of the
-// driver at a time. NVML itself is called only by package nvml, in a short-lived child.
+// Package gpu describes GPUs as NVML reports them. The NVML reader imports it, so it must stay free of heavy
+// dependencies; see package reader.
 package gpu
 
-import (
-	"fmt"
-	"slices"
-
-	"github.com/fabricwarden/fabricwarden/check"
-)
+import "fmt"
 
 // Return is a result of NVML.
 type Return int
@@ -59,40 +54,13 @@ func (r Return) String() string {
 // Inconclusive reports whether the result says only that there is no answer now, and nothing of the GPU.
 func (r Return) Inconclusive() bool { return r == Timeout || r == Deprecated || r == NotReady }
 
-// Snapshot is one read of all GPUs.
-type Snapshot struct {
-	Started check.Uptime `json:"started"`
-	// Failure is why the reader gave no answer. HungSince is set if that was a timeout, to the start of
-	// the first of the reads that have timed out in a row.
-	Failure   string       `json:"failure,omitempty"`
-	HungSince check.Uptime `json:"hung_since,omitempty"`
+// Reading is what the reader prints.
+type Reading struct {
+	// Failure is set, by whoever ran the reader, if it gave no answer.
+	Failure string `json:"failure,omitempty"`
 	// Init is the result of starting NVML.
 	Init Return `json:"init,omitempty"`
 	GPUs []GPU  `json:"gpus,omitempty"`
-}
-
-// Problem is why the snapshot says nothing about the GPUs, or empty.
-func (s Snapshot) Problem() string {
-	if s.Init != OK {
-		return "NVML did not start: " + s.Init.String()
-	}
-	return s.Failure
-}
-
-// Good returns the GPUs that were read, followed by those of earlier that were not.
-func (s Snapshot) Good(earlier []GPU) []GPU {
-	good := slices.DeleteFunc(slices.Clone(s.GPUs), func(g GPU) bool { return g.Err != OK })
-	for _, old := range earlier {
-		if !slices.ContainsFunc(good, func(g GPU) bool { return g.Address == old.Address }) {
-			good = append(good, old)
-		}
-	}
-	return good
-}
-
-// LastGood returns the latest good read of each GPU that s lacks, given the snapshot and the list before it.
-func (s Snapshot) LastGood(previous Snapshot, earlier []GPU) []GPU {
-	return s.Good(previous.Good(earlier))[len(s.Good(nil)):]
 }
 
 // GPU is one GPU. If Err is set, the rest may be incomplete, even Address.

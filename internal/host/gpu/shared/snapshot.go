@@ -1,0 +1,46 @@
+// Package shared holds what all processes on the node share: one snapshot of the GPUs, and the lock that allows one
+// user of the driver at a time. NVML itself is called only in a short-lived child.
+package shared
+
+import (
+	"slices"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+// Snapshot is one read of all GPUs.
+type Snapshot struct {
+	Started check.Uptime `json:"started"`
+	// Failure is why the reader gave no answer. HungSince is set if that was a timeout, to the start of
+	// the first of the reads that have timed out in a row.
+	Failure   string       `json:"failure,omitempty"`
+	HungSince check.Uptime `json:"hung_since,omitempty"`
+	// Init is the result of starting NVML.
+	Init gpu.Return `json:"init,omitempty"`
+	GPUs []gpu.GPU  `json:"gpus,omitempty"`
+}
+
+// Problem is why the snapshot says nothing about the GPUs, or empty.
+func (s Snapshot) Problem() string {
+	if s.Init != gpu.OK {
+		return "NVML did not start: " + s.Init.String()
+	}
+	return s.Failure
+}
+
+// Good returns the GPUs that were read, followed by those of earlier that were not.
+func (s Snapshot) Good(earlier []gpu.GPU) []gpu.GPU {
+	good := slices.DeleteFunc(slices.Clone(s.GPUs), func(g gpu.GPU) bool { return g.Err != gpu.OK })
+	for _, old := range earlier {
+		if !slices.ContainsFunc(good, func(g gpu.GPU) bool { return g.Address == old.Address }) {
+			good = append(good, old)
+		}
+	}
+	return good
+}
+
+// LastGood returns the latest good read of each GPU that s lacks, given the snapshot and the list before it.
+func (s Snapshot) LastGood(previous Snapshot, earlier []gpu.GPU) []gpu.GPU {
+	return s.Good(previous.Good(earlier))[len(s.Good(nil)):]
+}
