@@ -37,7 +37,7 @@ func (e *Engine) check(name string) *checkState {
 	return nil
 }
 
-func (c *checkState) forget() { *c = checkState{name: c.name, conditions: c.conditions} }
+func (c *checkState) forget() { *c = checkState{name: c.name, conditions: c.conditions, slow: c.slow} }
 
 // condition returns what the check declares for a code, or else the bare code and false.
 func (c *checkState) condition(code check.Code) (check.Condition, bool) {

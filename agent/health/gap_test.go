@@ -158,3 +158,28 @@ func TestANewGPUEndsALatchFromBeforeTheFirstInventory(t *testing.T) {
 		}
 	}
 }
+
+func TestASymptomWaitsForAPollThatIsReadingTheSameSlowSource(t *testing.T) {
+	nvml := []check.Source{"nvml"}
+	e := health.New(health.State{})
+	e.Configure(health.Settings{}, []string{"one", "two"})
+	e.Describe("one", []check.Condition{
+		{Code: "SYMPTOM", Severity: check.Fatal, Rule: check.Now(), Sources: nvml, CausedBy: []check.Code{"CAUSE"}},
+	})
+	e.Describe("two", []check.Condition{{Code: "CAUSE", Severity: check.Fatal, Rule: check.Now(), Sources: nvml}})
+	now := health.Moment{Up: second(1)}
+	e.Observe("two", now.Up, check.Report{Gaps: []check.Gap{{Source: "nvml", Waiting: true}}}, now)
+	e.Pause()
+	e.Resume(now.Up)
+	e.Observe("two", now.Up, check.Report{}, now)
+
+	e.Polling("two")
+	e.Observe("one", now.Up, check.Report{Observations: []check.Observation{{Code: "SYMPTOM"}}}, now)
+	if raised := e.Advance(now.Up); len(raised) > 0 {
+		t.Errorf("before the other check has answered: %s", raised[0].Message)
+	}
+	e.Observe("two", now.Up, check.Report{}, now)
+	if raised := e.Advance(now.Up); len(raised) != 1 {
+		t.Errorf("once it has seen no cause, got %v", raised)
+	}
+}
