@@ -114,6 +114,8 @@ type reader struct {
 	*Config
 	file     string
 	problems []error
+	// known is the result of keys, until another table is declared.
+	known []key
 }
 
 func (r *reader) refuse(name string, err error) {
@@ -144,7 +146,10 @@ func (r *reader) entry(prefix, name, spelt string, v Value) error {
 	if err := r.declare(prefix, name); err != nil {
 		return err
 	}
-	keys := r.keys()
+	if r.known == nil {
+		r.known = r.keys()
+	}
+	keys := r.known
 	if i := slices.IndexFunc(keys, func(k key) bool { return k.Name == name }); i >= 0 {
 		if !keys[i].addsUp {
 			r.origins[name] = nil
@@ -177,6 +182,7 @@ func (r *reader) declare(prefix, name string) error {
 	name = strings.TrimPrefix(name, prefix)
 	switch {
 	case prefix == "xids.":
+		r.known = nil
 		return r.declareXid(name)
 	case !slices.Contains([]string{"checks.", "conditions.", "scripts.", "log_rules."}, prefix):
 		return nil
@@ -195,7 +201,7 @@ func (r *reader) declare(prefix, name string) error {
 			Name: name, Enabled: true, Timeout: defaultCheckTimeout, Settings: map[string]Value{},
 		})
 	}
-	r.origins[prefix+name] = []string{r.file}
+	r.origins[prefix+name], r.known = []string{r.file}, nil
 	return nil
 }
 
