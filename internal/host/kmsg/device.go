@@ -1,6 +1,7 @@
 package kmsg
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +11,23 @@ import (
 	"time"
 )
 
-// maxRecord is more than the kernel ever returns from one read.
-const maxRecord = 8192
+const (
+	// maxRecord is more than the kernel ever returns from one read.
+	maxRecord = 8192
+	// In a storm the ring is emptied after each readAheadEvery records, into a queue of at most maxAhead bytes.
+	readAheadEvery = 16
+	maxAhead       = 8 << 20
+)
 
 // Device is the Ring in /dev/kmsg.
 type Device struct {
 	mu     sync.Mutex
 	file   *os.File
 	buffer [maxRecord]byte
+	// ahead holds the records that have been read and not passed on, with nil where the ring overran.
+	ahead [][]byte
+	// size is the sum of their lengths.
+	size int
 }
 
 func (d *Device) open() (syscall.RawConn, error) {
@@ -52,21 +62,42 @@ func (d *Device) Drain(each func(record []byte), overrun func()) (more bool, err
 }
 
 func (d *Device) readBatch(fd int, each func(record []byte), overrun func()) (more bool, err error) {
-	for range Batch {
+	for i := range Batch {
+		if i%readAheadEvery == 0 || len(d.ahead) == 0 {
+			err = d.readAhead(fd)
+		}
+		if len(d.ahead) == 0 {
+			d.ahead = nil // what a storm has made it grow to
+			return false, err
+		}
+		record := d.ahead[0]
+		d.ahead[0], d.ahead, d.size = nil, d.ahead[1:], d.size-len(record)
+		if record == nil {
+			overrun()
+		} else {
+			each(record)
+		}
+	}
+	return true, err
+}
+
+// readAhead empties the ring into memory, which takes a tenth of the time that parsing does.
+func (d *Device) readAhead(fd int) error {
+	for d.size < maxAhead {
 		n, err := syscall.Read(fd, d.buffer[:])
 		switch {
 		case errors.Is(err, syscall.EINTR):
 		case errors.Is(err, syscall.EPIPE):
-			overrun() // the next read returns the oldest record that is left
+			d.ahead = append(d.ahead, nil) // the next read returns the oldest record that is left
 		case errors.Is(err, syscall.EAGAIN), err == nil && n == 0:
-			return false, nil
+			return nil
 		case err != nil:
-			return false, fmt.Errorf("cannot read the kernel log: %w", err)
+			return fmt.Errorf("cannot read the kernel log: %w", err)
 		default:
-			each(d.buffer[:n])
+			d.ahead, d.size = append(d.ahead, bytes.Clone(d.buffer[:n])), d.size+n
 		}
 	}
-	return true, nil
+	return nil
 }
 
 // Follow waits in Go's poller, and so holds no thread.
