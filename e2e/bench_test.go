@@ -34,7 +34,7 @@ func parts(t *testing.T, parts ...string) string {
 }
 
 func TestBenchGuest(t *testing.T) {
-	wanted := parts(t, "idle", "status", "latency", "signal", "repair")
+	wanted := parts(t, "idle", "status", "latency", "signal", "repair", "storm")
 	g := boot(t)
 	program := filepath.Join(g.dir, "bench")
 	must(t, exec.Command("go", "build", "-tags", "e2e", "-o", program, "./bench"))

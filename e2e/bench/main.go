@@ -13,6 +13,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
 const baseline = `while :; do systemctl is-active -q nvidia-fabricmanager || echo down; sleep 10; done`
@@ -34,7 +38,10 @@ func main() {
 	for _, part := range []struct {
 		name string
 		run  func()
-	}{{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"signal", signalTime}, {"repair", repairTime}} {
+	}{
+		{"idle", idle}, {"status", statusTime}, {"latency", latency}, {"signal", signalTime},
+		{"repair", repairTime}, {"storm", storm},
+	} {
 		if slices.Contains(os.Args, part.name) {
 			part.run()
 		}
@@ -90,14 +97,27 @@ func idle() {
 		return time.Duration(field(cgroup(unit, "cpu.stat"), "usage_usec")) * time.Microsecond
 	}
 	must(os.WriteFile("/run/idle-began", nil, 0o644))
-	ours, theirs, began := cpu("fabricwarden"), cpu("baseline"), time.Now()
+	ours, children, theirs, began := cpu("fabricwarden"), childrenCPU(), cpu("baseline"), time.Now()
 	time.Sleep(span)
-	compare("idle CPU in 4 min", cpu("fabricwarden")-ours, "the loop's", cpu("baseline")-theirs, 1)
+	theirs = cpu("baseline") - theirs
+	compare("idle CPU in 4 min", cpu("fabricwarden")-ours, "the loop's", theirs, 0.5)
+	compare("of that, children", childrenCPU()-children, "the loop's", theirs, 0)
 	fmt.Printf("files written when idle: %v, and %d journal entries\n",
 		strings.Fields(run("find", "/var/lib/fabricwarden", "/var/lib/prometheus/node-exporter",
 			"-type", "f", "-newer", "/run/idle-began")),
 		strings.Count(run("journalctl", "-q", "-t", "fabricwarden", fmt.Sprint("--since=@", began.Unix())), "\n"))
 	showPSS("when idle")
+}
+
+// childrenCPU is what the NVML readers and the scripts have used.
+func childrenCPU() time.Duration {
+	pid, err := strconv.Atoi(strings.TrimSpace(run("pgrep", "--oldest", "--exact", "fw-checks")))
+	must(err)
+	checks, err := procfs.NewProc(pid)
+	must(err)
+	stat, err := checks.Stat()
+	must(err)
+	return time.Duration(stat.CUTime+stat.CSTime) * proc.Tick
 }
 
 func statusTime() {
@@ -132,8 +152,7 @@ func pss() float64 {
 }
 
 func showPSS(when string) {
-	const goal, aim = 48, 30
+	const goal = 30
 	mib := pss()
-	fmt.Printf("PSS %s: %.1f MiB = %.2f of the goal of %d MiB, and %.2f of the aim of %d\n",
-		when, mib, mib/goal, goal, mib/aim, aim)
+	fmt.Printf("PSS %s: %.1f MiB = %.2f of the goal of %d MiB\n", when, mib, mib/goal, goal)
 }
