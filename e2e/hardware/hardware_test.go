@@ -24,10 +24,12 @@ import (
 
 var recordDir = flag.String("record", "dist/gpu-recording", "the `FOLDER` for the recording")
 
-// These leave time to save the recording within five minutes, even if a command hangs.
+// These leave time to save the recording within nine minutes, even if a command hangs.
 const (
-	totalTimeout   = 270 * time.Second
+	totalTimeout   = 510 * time.Second
 	commandTimeout = 90 * time.Second
+	// acceptTimeout is mostly for the test of the memory.
+	acceptTimeout = 6 * time.Minute
 )
 
 func TestMain(m *testing.M) {
@@ -84,40 +86,74 @@ func TestRealGPUs(t *testing.T) {
 	}
 	fabricwarden := prepare(ctx, t, r, query, binary)
 
-	t.Run("the probe passes", func(t *testing.T) {
-		started := time.Now()
-		out, err := fabricwarden("probe", "--json")
-		r[recording.ProbeFile] = out
-		if err != nil {
-			r.Note("the probe failed: " + err.Error())
-			t.Error(err)
-		}
-		var compact bytes.Buffer
-		_ = json.Compact(&compact, out)
-		t.Logf("after %s: %.600s", time.Since(started).Round(time.Millisecond), &compact)
-	})
-	t.Run("every check gives a verdict", func(t *testing.T) {
-		// The exit code is only the worst verdict, so it matters just when there is no output.
-		out, err := fabricwarden("check", "--json")
-		r[recording.CheckFile] = out
-		if len(out) == 0 {
-			r.Note(fmt.Sprint("the check failed: ", err))
-			t.Fatal(err)
-		}
-		var s status
-		if err := json.Unmarshal(out, &s); err != nil {
-			t.Fatal(err)
-		}
-		for _, c := range s.Checks {
-			t.Log(c)
-		}
-		for _, f := range slices.Concat(s.Findings, s.Pending) {
-			t.Log(f)
-		}
-		for _, problem := range s.problems(query, missingSources()) {
-			t.Error(problem)
-		}
-	})
+	t.Run("the probe and multicast pass", func(t *testing.T) { testProbe(t, r, fabricwarden) })
+	t.Run("every check gives a verdict", func(t *testing.T) { testChecks(t, r, fabricwarden, query) })
+	save(t, r)
+	t.Run("a short accept passes", func(t *testing.T) { testAccept(t, r, fabricwarden, query) })
+}
+
+func testProbe(t *testing.T, r recording.Recording, fabricwarden recording.Program) {
+	started := time.Now()
+	out, err := fabricwarden("probe", "--json")
+	r[recording.ProbeFile] = out
+	if err != nil {
+		r.Note("the probe failed: " + err.Error())
+		t.Error(err)
+	}
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, out)
+	t.Logf("after %s: %.600s", time.Since(started).Round(time.Millisecond), &compact)
+	// The probe exits 0 when it cannot test multicast, which idle GPUs give it no reason for.
+	result := struct{ Multicast part }{part{Name: "multicast"}}
+	_ = json.Unmarshal(out, &result)
+	t.Log(result.Multicast)
+	if !result.Multicast.passed() {
+		t.Error("multicast has not passed")
+	}
+}
+
+func testChecks(t *testing.T, r recording.Recording, fabricwarden recording.Program, query recording.Query) {
+	s := verdictOf[status](t, r, recording.CheckFile, fabricwarden, "check", "--json")
+	for _, c := range s.Checks {
+		t.Log(c)
+	}
+	for _, f := range slices.Concat(s.Findings, s.Pending) {
+		t.Log(f)
+	}
+	for _, problem := range s.problems(query, missingSources()) {
+		t.Error(problem)
+	}
+}
+
+type acceptance struct{ Parts []part }
+
+func testAccept(t *testing.T, r recording.Recording, fabricwarden recording.Program, query recording.Query) {
+	result := verdictOf[acceptance](t, r, recording.AcceptFile, fabricwarden, "accept", "--duration=10s", "--json")
+	for _, p := range result.Parts {
+		t.Log(p)
+	}
+	hidden := len(unlistedGPUs(os.DirFS("/"), query)) > 0
+	for _, problem := range acceptProblems(result.Parts, missingSources(), hidden) {
+		t.Error(problem)
+	}
+}
+
+// verdictOf runs a command, and records its output. The exit code is only the worst verdict, so it matters just
+// when there is no output.
+func verdictOf[T status | acceptance](
+	t *testing.T, r recording.Recording, file string, fabricwarden recording.Program, args ...string,
+) (verdict T) {
+	t.Helper()
+	out, err := fabricwarden(args...)
+	r[file] = out
+	if len(out) == 0 {
+		r.Note(fmt.Sprintf("%s failed: %v", args[0], err))
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(out, &verdict); err != nil {
+		t.Fatal(err)
+	}
+	return verdict
 }
 
 // missingSources finds out for itself what the machine lacks, so that the product cannot excuse its own failure.
@@ -186,7 +222,11 @@ func prepare(
 // program gives each run a deadline, and puts what it wrote to stderr in its error.
 func program(ctx context.Context, command func(context.Context, []string) *exec.Cmd) recording.Program {
 	return func(args ...string) ([]byte, error) {
-		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		timeout := commandTimeout
+		if args[0] == "accept" {
+			timeout = acceptTimeout
+		}
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		var stdout, stderr bytes.Buffer
 		cmd := command(ctx, args)

@@ -45,7 +45,7 @@ func (r Recording) Anonymised() Recording {
 		anonymous[name] = []byte(content)
 	}
 	// Only messages can hold the host name. Elsewhere a name such as "gpu" would match what a replay has to parse.
-	for _, name := range []string{CheckFile, ProbeFile} {
+	for _, name := range []string{CheckFile, ProbeFile, AcceptFile} {
 		anonymous[name] = []byte(withoutHostName(string(anonymous[name])))
 	}
 	if about, err := anonymous.About(); err == nil {

@@ -29,9 +29,10 @@ const (
 	ReaderFile = "reader.json"
 	CheckFile  = "check.json"
 	ProbeFile  = "probe.json"
+	AcceptFile = "accept.json"
 )
 
-var files = []string{AboutFile, QueryFile, LinksFile, CallsFile, ReaderFile, CheckFile, ProbeFile}
+var files = []string{AboutFile, QueryFile, LinksFile, CallsFile, ReaderFile, CheckFile, ProbeFile, AcceptFile}
 
 // About says where a recording comes from.
 type About struct {
@@ -47,7 +48,8 @@ func Load(dir string) (Recording, error) {
 	r := Recording{}
 	for _, name := range files {
 		content, err := os.ReadFile(filepath.Join(dir, name))
-		if err != nil {
+		// No replay needs AcceptFile, and a recording of an earlier release lacks it.
+		if err != nil && name != AcceptFile {
 			return nil, err
 		}
 		r[name] = content
