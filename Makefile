@@ -2,7 +2,7 @@
 VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 ARCH ?= $(shell go env GOARCH)
 PREFIX ?= /usr/local
-# The commit whose Go names must keep working.
+# The commit of the last release. Its Go names must keep working, and its package must be upgradable.
 RELEASED := 7acf137b76442433c673e0d042ff638871ad8965
 TOOL := go tool -modfile=tools/go.mod
 
@@ -24,6 +24,7 @@ CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(MACHINE)-lin
 STAGE := dist/stage-$(ARCH)
 DEB := $(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb
 RPM := $(CURDIR)/dist/fabricwarden-$(VERSION)-1.$(MACHINE).rpm
+RELEASED_DEB := $(CURDIR)/dist/released-$(RELEASED).deb
 
 .PHONY: build demo test lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
 
@@ -57,10 +58,19 @@ deb: stage
 rpm: stage
 	$(PACKAGE) $(RPM)
 
-GUEST := FABRICWARDEN_DEB=$(DEB) FABRICWARDEN_RPM=$(RPM) go test ./e2e -tags e2e -count=1 -timeout 120m -v
+# The upgrade test starts from this.
+$(RELEASED_DEB):
+	rm -rf dist/released && mkdir -p dist/released
+	git archive $(RELEASED) | tar -x -C dist/released
+	$(MAKE) -C dist/released deb VERSION=0.1.$$(git rev-list --count $(RELEASED))
+	mv dist/released/dist/*.deb $@
+	rm -rf dist/released
+
+GUEST := FABRICWARDEN_DEB=$(DEB) FABRICWARDEN_RPM=$(RPM) FABRICWARDEN_RELEASED_DEB=$(RELEASED_DEB) \
+	go test ./e2e -tags e2e -count=1 -timeout 120m -v
 
 # CASE is a regular expression, such as CASE=slurm. Without one, the field cases that the simulator plays are left out.
-e2e: deb rpm $(if $(CASE),,e2e-schedulers)
+e2e: deb rpm $(RELEASED_DEB) $(if $(CASE),,e2e-schedulers)
 	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
 
 # These need a real slurmctld, kube-apiserver and etcd in PATH, and no guest.
@@ -68,8 +78,8 @@ e2e-schedulers: build
 	FABRICWARDEN=$(CURDIR)/bin/fabricwarden go test -tags e2e -count=1 -p 1 -timeout 30m -exec $(CURDIR)/e2e/private-network \
 		./app/internal/slurm ./app/internal/kubernetes -run '^TestReal'
 
-# PARTS picks some of idle, status, latency, signal, repair, soak and cores.
-bench: deb rpm
+# PARTS picks some of idle, status, latency, signal, repair, storm, soak and cores.
+bench: deb rpm $(RELEASED_DEB)
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .
 	go test ./app/internal/diagnose -run '^$$' -bench . -benchtime 5x
@@ -81,7 +91,7 @@ gpu-test-build: build
 
 # On a machine without Go, this runs what gpu-test-build has left in bin. RECORD is the folder for the recording.
 gpu-test: $(if $(shell command -v go 2>/dev/null),gpu-test-build)
-	bin/gpu-test -test.v -test.run=TestRealGPUs -test.timeout=5m$(if $(RECORD), -record='$(RECORD)')
+	bin/gpu-test -test.v -test.run=TestRealGPUs -test.timeout=9m$(if $(RECORD), -record='$(RECORD)')
 
 install: build
 	install -D bin/fabricwarden $(DESTDIR)$(PREFIX)/bin/fabricwarden

@@ -94,6 +94,7 @@ func boot(t *testing.T) *guest {
 	must(t, exec.Command("cp", "-r", "guest/root", g.dir))
 	must(t, exec.Command("install", "-D", deb, files+"/root/fabricwarden.deb"))
 	must(t, exec.Command("cp", os.Getenv("FABRICWARDEN_RPM"), files+"/root/fabricwarden.rpm"))
+	must(t, exec.Command("cp", os.Getenv("FABRICWARDEN_RELEASED_DEB"), files+"/root/released.deb"))
 	archive, err := exec.Command("tar", "-c", "--owner=0", "--group=0", "--mode=go-w", "-C", files, ".").Output()
 	if err != nil {
 		t.Fatal(err)

@@ -1,20 +1,31 @@
-# An upgrade and a downgrade under a live finding repeat nothing. Removal leaves nothing green, and a purge nothing at all.
-healthy_node
-echo 'settle = "7s"' >>/etc/fabricwarden/config.toml
+# An upgrade from the last release, and a downgrade to it, keep the findings and the settings and repeat nothing.
+# Removal leaves nothing green, and a purge nothing at all.
+dpkg -P fabricwarden >/dev/null 2>&1
+fresh_board
+short_timers
+dpkg -i /root/released.deb >/dev/null
+fabricwarden wait --timeout 90s
+echo 'min_confidence = 0.7' >>/etc/fabricwarden/config.toml
+kernel_says 'NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!'
 kill_fm
-eventually node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
-dpkg-deb -R $DEB /tmp/newer
-sed -i 's/^Version: .*/Version: 99/' /tmp/newer/DEBIAN/control
-dpkg-deb -Znone -b /tmp/newer /tmp/newer.deb >/dev/null
-for package in /tmp/newer.deb $DEB; do
+findings='[.findings[].code] | sort | join(" ")'
+eventually field_is "$findings" 'FABRIC_MANAGER_NOT_RUNNING GPU_RESET_REQUIRED'
+eventually count_is 2 FABRICWARDEN_EVENT=finding_raised
+
+for package in $DEB /root/released.deb $DEB; do
 	before=$(systemctl show -P MainPID fabricwarden)
-	dpkg -i "$package" >/dev/null 2>&1
+	dpkg -i --force-confold "$package" >/dev/null 2>&1
 	[ "$(systemctl show -P MainPID fabricwarden)" != "$before" ]
-	grep -q '^settle = "7s"' /etc/fabricwarden/config.toml
-	node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
-	after_polls 1
-	count_is 1 FABRICWARDEN_EVENT=finding_raised
+	prints "$(dpkg-deb -f "$package" Version)" fabricwarden version
+	prints 'min_confidence = 0.7' fabricwarden config show
+	field_is "$findings" 'FABRIC_MANAGER_NOT_RUNNING GPU_RESET_REQUIRED'
+	after_polls 2
+	field_is .verdict unhealthy
+	count_is 2 FABRICWARDEN_EVENT=finding_raised
+	count_is 0 FABRICWARDEN_EVENT=finding_cleared
 done
+fabricwarden repair
+eventually node_is healthy
 
 dpkg -r fabricwarden >/dev/null
 not prints fabricwarden_ metrics >/dev/null
