@@ -1,12 +1,14 @@
 package app_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,17 +23,22 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/report/journal"
 	"github.com/fabricwarden/fabricwarden/agent/report/textfile"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/app/internal/accept"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/app/internal/cli"
 	"github.com/fabricwarden/fabricwarden/app/internal/demo"
+	"github.com/fabricwarden/fabricwarden/app/internal/diagnose"
+	"github.com/fabricwarden/fabricwarden/app/internal/paths"
 	"github.com/fabricwarden/fabricwarden/app/internal/render"
 )
 
 var release = flag.String("release", "",
 	"record what this build stores and offers in testdata/`FOLDER`, for later ones to honour")
 
-// eventful leaves a node with a latch, symptoms, a recorded attempt, a refusal and a pause.
+// eventful leaves a node with a latch, symptoms, a recorded attempt, a refusal and a silence, and with
+// every metric.
 const eventful = `config recovery.allow = ["fabric-reset"]
 start
 fm kill
@@ -40,12 +47,23 @@ start-process python job.scope /dev/nvidia0
 kernel NVRM: Xid (PCI:0000:3a:00): 149, NETIR_LINK_DOWN Fatal XC0 i0 Link 14
 kernel nvidia-nvswitch1: SXid (PCI:0000:06:00.0): 20034, Fatal, Link 48 LTSSM Fault Up
 gpu 5 in-progress
-wait 10s`
+adapter mlx5_0 at 0000:10:00.0
+file /run/fabricwarden/probe.json {"at": 1000000000000000, "routes": [{"from": "0000:1b:00.0", "to": "0000:4c:00.0", ` +
+	`"at": 1000000000000000, "breakers": {"p2p": {"tries": 3, "streak": 3, "open_until": 1}}}]}
+gpu 6 slowed 0x48
+wait 3m
+silence 1h GPU_THERMAL_SLOWDOWN gpu6`
 
-// TestEarlierReleasesAreHonoured checks that this build reads the configuration and state of each release, and
-// still offers every name that it had. Add a folder for a release; never change one.
-func TestEarlierReleasesAreHonoured(t *testing.T) {
-	var offered []string
+// owing leaves an open incident, which the state has another format for.
+const owing = `config recovery.allow = ["gpu-reset", "fabric-reset"]
+start
+when start nvidia-fabricmanager => systemd away
+fm kill
+wait 2m`
+
+// play runs a scenario, and hands over the node while its agent still runs.
+func play(t *testing.T, scenario string, then func(*testing.T, *demo.Player)) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		settle := func(d time.Duration) {
 			time.Sleep(d)
@@ -53,17 +71,24 @@ func TestEarlierReleasesAreHonoured(t *testing.T) {
 		}
 		p := &demo.Player{Stage: demo.Stage{Screen: render.On(io.Discard), Settle: settle}}
 		defer p.Close()
-		for line := range strings.Lines(eventful) {
+		for line := range strings.Lines(scenario) {
 			must(t, p.Do(t.Context(), strings.TrimSpace(line)))
 		}
+		then(t, p)
+	})
+}
+
+// TestEarlierReleasesAreHonoured checks that this build reads the configuration and state of each release, and
+// still offers every name that it had. Add a folder for a release; never change one.
+func TestEarlierReleasesAreHonoured(t *testing.T) {
+	var offered []string
+	play(t, eventful, func(t *testing.T, p *demo.Player) {
 		offered = names(t, p)
 		must(t, p.Do(t.Context(), "pause firmware"))
-		if *release != "" {
-			dir := filepath.Join("../testdata", *release)
-			must(t, os.WriteFile(filepath.Join(dir, "state.json"), p.Disk(), 0o644))
-			must(t, os.WriteFile(filepath.Join(dir, "names.txt"), []byte(strings.Join(offered, "\n")+"\n"), 0o644))
-		}
+		record(t, "state.json", p.Disk())
+		record(t, "names.txt", []byte(strings.Join(offered, "\n")+"\n"))
 	})
+	play(t, owing, func(t *testing.T, p *demo.Player) { record(t, "owing/state.json", p.Disk()) })
 	releases, _ := filepath.Glob("../testdata/release-*")
 	if len(releases) == 0 {
 		t.Fatal("no release is recorded")
@@ -78,15 +103,33 @@ func TestEarlierReleasesAreHonoured(t *testing.T) {
 				t.Errorf("%s promised %s", dir, name)
 			}
 		}
-		stored, err := os.ReadFile(filepath.Join(dir, "state.json"))
-		must(t, err)
-		state, err := store.In(dir).Read()
-		must(t, err)
-		opened := leaves(t, state)
-		for _, leaf := range leaves(t, json.RawMessage(stored)) {
-			if !slices.Contains(opened, leaf) {
-				t.Errorf("%s/state.json loses %s", dir, leaf)
-			}
+		others, _ := filepath.Glob(filepath.Join(dir, "*", "state.json"))
+		for _, file := range append(others, filepath.Join(dir, "state.json")) {
+			opensWhole(t, file)
+		}
+	}
+}
+
+// record writes a file of the release's folder, if the flag names one.
+func record(t *testing.T, name string, content []byte) {
+	t.Helper()
+	if *release != "" {
+		name = filepath.Join("../testdata", *release, name)
+		must(t, os.MkdirAll(filepath.Dir(name), 0o755))
+		must(t, os.WriteFile(name, content, 0o644))
+	}
+}
+
+func opensWhole(t *testing.T, file string) {
+	t.Helper()
+	stored, err := os.ReadFile(file)
+	must(t, err)
+	state, err := store.In(filepath.Dir(file)).Read()
+	must(t, err)
+	opened := leaves(t, state)
+	for _, leaf := range leaves(t, json.RawMessage(stored)) {
+		if !slices.Contains(opened, leaf) {
+			t.Errorf("%s loses %s", file, leaf)
 		}
 	}
 }
@@ -130,6 +173,14 @@ func names(t *testing.T, p *demo.Player) (all []string) {
 			all = append(all, kind+" "+path)
 		}
 	}
+	// The types have the fields that this node's values leave out.
+	for command, printed := range map[string]reflect.Type{
+		"status": reflect.TypeFor[status.Status](), "history": reflect.TypeFor[[]status.Transition](),
+		"events": reflect.TypeFor[[]status.Logged](), "diagnose": reflect.TypeFor[diagnose.Result](),
+		"accept": reflect.TypeFor[accept.Result](), "paths": reflect.TypeFor[paths.Matrix](),
+	} {
+		all = append(all, jsonFields(command+" ", printed)...)
+	}
 	output := journal.Output(func(_ string, _ sdjournal.Priority, fields map[string]string) error {
 		for field := range fields {
 			all = append(all, "journal "+field)
@@ -155,6 +206,27 @@ func names(t *testing.T, p *demo.Player) (all []string) {
 	all = append(all, commands(cli.Root())...)
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// jsonFields lists the paths in the JSON of a type.
+func jsonFields(path string, t reflect.Type) (all []string) {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return jsonFields(path, t.Elem())
+	case kind == reflect.Slice:
+		return jsonFields(path+"[]", t.Elem())
+	case kind != reflect.Struct || t == reflect.TypeFor[time.Time]():
+		return []string{path}
+	}
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			all = append(all, jsonFields(path, field.Type)...)
+		} else if name != "-" && field.IsExported() {
+			all = append(all, jsonFields(path+"."+cmp.Or(name, field.Name), field.Type)...)
+		}
+	}
+	return all
 }
 
 func commands(cmd *cobra.Command) []string {
