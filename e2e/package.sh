@@ -5,7 +5,7 @@ name=$1 scratch=$2 deb=$3
 unset MAKEFLAGS SOURCE_DATE_EPOCH
 clone() { git clone -q "file://$(git rev-parse --show-toplevel)" "$scratch/$1"; }
 needs() { command -v "$1" >/dev/null || { echo "$1 is missing: apt-get install $2"; exit 1; }; }
-plays() { "$@" demo >"$scratch/demo" && grep 'verified by a fresh look' "$scratch/demo"; }
+plays() { "$@" demo >"$scratch/demo" && grep 'verified by a fresh poll' "$scratch/demo"; }
 
 case $name in
 clone-and-install)

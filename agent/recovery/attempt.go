@@ -238,7 +238,7 @@ func (m *Machine) endsFailure(a *Attempt) bool {
 func (m *Machine) report(outcome status.Outcome, failure string, now check.Uptime) {
 	a := m.state.Attempt
 	took := (a.BeforeBoot + max(0, now.Sub(a.Started))).Round(100 * time.Millisecond)
-	message := fmt.Sprintf("%s on %s succeeded after %s, verified by a fresh look", a.Strategy, a.Target, took)
+	message := fmt.Sprintf("%s on %s succeeded after %s, verified by a fresh poll", a.Strategy, a.Target, took)
 	if a.HandsOver {
 		message = string(a.Strategy) + " has run, and the node is handed over"
 	}

@@ -165,7 +165,7 @@ func TestARepairCountsOnlyOnceItIsVerified(t *testing.T) {
 			r.run(4 * time.Second)
 			if c.failure == "" {
 				r.wantSteps("fix", "prove")
-				r.wantLogged(1, "verified by a fresh look")
+				r.wantLogged(1, "verified by a fresh poll")
 				r.wantPhase(status.PhaseHealthy)
 				return
 			}

@@ -65,7 +65,7 @@ func (m *Machine) payDebts(in Input) (Action, bool) {
 // waited. No finding says what is wrong then, so nothing else would ever climb.
 func (m *Machine) countBlindness(in Input) {
 	debts := m.state.debts()
-	i := slices.IndexFunc(debts, func(d Debt) bool { return d.blind(in) })
+	i := slices.IndexFunc(debts, func(d Debt) bool { return d.awaitsCheck(in) })
 	if i < 0 || slices.ContainsFunc(debts, blocksProof) || debts[i].Failures >= m.settings.MaxAttempts {
 		m.blindSince = 0
 		return
@@ -78,8 +78,8 @@ func (m *Machine) countBlindness(in Input) {
 	m.wakeBy(m.blindSince.Add(m.settings.VerifyTimeout))
 }
 
-// blind reports whether the debt is a proof that waits for nothing but a check.
-func (d Debt) blind(in Input) bool {
+// awaitsCheck reports whether the debt is a proof that waits for nothing but a check.
+func (d Debt) awaitsCheck(in Input) bool {
 	c := d.Repair
 	c.Trigger = status.Key{}
 	why := c.unverifiable(in)

@@ -131,7 +131,7 @@ func (m *Machine) hopelessDebt(in Input) (Debt, check.Remedy, bool) {
 		case d.Step.Optional || d.Failures == 0 || d.Failures < m.settings.MaxAttempts:
 		case !d.Step.Proof || d.Repair.Severity != check.Fatal || d.Repair.Manual:
 			return d, check.Operator, true
-		case d.blind(in):
+		case d.awaitsCheck(in):
 			return d, check.Reboot, true // no reset starts while a check cannot see
 		default:
 			return d, check.FabricReset, true

@@ -251,7 +251,7 @@ func (m *Machine) followFindings(in Input) (Action, bool) {
 		case !fresh:
 			m.move(status.Degraded, "nothing can be confirmed during a pause")
 		case well:
-			m.move(status.PhaseHealthy, "a fresh look confirms it")
+			m.move(status.PhaseHealthy, "a fresh poll confirms it")
 		case in.Verdict.Usable() && len(m.owed()) > 0:
 			m.move(status.Degraded, "this is still owed: "+listSteps(m.owed()))
 		default:

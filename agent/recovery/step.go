@@ -229,7 +229,7 @@ func (a *Attempt) progress() string {
 	if i := slices.IndexFunc(a.Steps, func(s Step) bool { return s.Progress == Begun }); i >= 0 {
 		return a.Steps[i].Text
 	}
-	return "verify with a fresh look"
+	return "verify with a fresh poll"
 }
 
 // rebooted ends the steps that wait for this boot, and reports whether the attempt had asked for it.

@@ -39,7 +39,7 @@ when fabric-reset: stop nvidia-fabricmanager => running fm; dpkg done
 gpu 2 links 17
 wait 4m
 once nvidia-smi -r
-shows verified by a fresh look
+shows verified by a fresh poll
 unit nvidia-dcgm.service start
 fm kill
 expect unhealthy FABRIC_MANAGER_NOT_RUNNING@fm

@@ -22,9 +22,9 @@ import (
 const (
 	// A node syncs at each change. Otherwise it does so after settledEvery, or after busyEvery while anything waits.
 	settledEvery, busyEvery = 10 * time.Minute, 20 * time.Second
-	// blindAfter is how long a node may be unknown before it counts as unfit.
-	blindAfter  = 15 * time.Minute
-	syncTimeout = time.Minute
+	// unknownLimit is how long a node may be unknown before it counts as unfit.
+	unknownLimit = 15 * time.Minute
+	syncTimeout  = time.Minute
 	// maxRaised is how many findings wait for their events while the server is away.
 	maxRaised = 64
 )
@@ -183,8 +183,8 @@ func (o *output) want(s status.Status) Want {
 	s.Problems, s.Schedulers, s.Recovery.Detail = nil, nil, string(s.Recovery.Rung)
 	drains := slices.ContainsFunc(s.Findings, ready.DrainsThoughAWarning)
 	w := Want{Condition: conditionOf(s), Fit: ready.ForJobs(s) && !repairing && !drains, Repairing: repairing}
-	blind := !o.unknownSince.IsZero() && time.Since(o.unknownSince) >= blindAfter
-	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || blind || drains {
+	longUnknown := !o.unknownSince.IsZero() && time.Since(o.unknownSince) >= unknownLimit
+	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || longUnknown || drains {
 		w.Unfit = s.Headline()
 	}
 	for _, f := range s.Findings {

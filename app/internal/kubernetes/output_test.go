@@ -54,7 +54,7 @@ func TestAHealthyNodeSeldomSyncs(t *testing.T) {
 func TestAnUnknownNodeIsCordonedLateAndNotEvicted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, unknown := newAgent(), status.Status{Verdict: status.Unknown}
-		if w := a.stay(blindAfter, unknown, nil); w.Fit || w.Unfit != "" {
+		if w := a.stay(unknownLimit, unknown, nil); w.Fit || w.Unfit != "" {
 			t.Errorf("at first: %+v", w)
 		}
 		if w := a.stay(time.Minute, unknown, nil); w.Unfit == "" || w.Fatal || w.Condition.Status != "Unknown" {

@@ -163,9 +163,9 @@ func evictionsAndPermits(c cluster) {
 		}
 	}
 	allow(0)
-	blind := fatal
-	blind.Fatal = false
-	c.expect(client, blind, ours, "")
+	longUnknown := fatal
+	longUnknown.Fatal = false
+	c.expect(client, longUnknown, ours, "")
 	evicted()
 	c.expect(client, fatal, ours, "a disruption budget keeps default/serve")
 	evicted("train")
