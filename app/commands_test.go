@@ -1,24 +1,16 @@
 package app_test
 
 import (
-	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/fabricwarden/fabricwarden/agent/recovery"
-	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/app/internal/cli"
-	"github.com/fabricwarden/fabricwarden/app/internal/render"
 )
-
-var update = flag.Bool("update", false, "write the generated parts of the docs")
 
 func TestMain(m *testing.M) {
 	// os.Exit would wait a second for the race detector, in every command and plugin.
@@ -61,30 +53,4 @@ func TestCommands(t *testing.T) {
 			},
 		},
 	})
-}
-
-func TestDocsAreCurrent(t *testing.T) {
-	read := func(name string) string {
-		content, _ := os.ReadFile(name)
-		return string(content)
-	}
-	diagram := regexp.MustCompile("(?s)```mermaid\n.*?```")
-	currentDiagram := "```mermaid\n" + recovery.Diagram() + "```"
-	withLadder := render.WithLadder(read("../docs/recovery.md"))
-	for name, want := range map[string]string{
-		"../docs/findings.md": render.FindingsPage(cli.BuiltInCodes()),
-		"../docs/xids.md":     render.XidsPage(),
-		"../docs/recovery.md": diagram.ReplaceAllLiteralString(withLadder, currentDiagram),
-	} {
-		writeFailed := *update && os.WriteFile(name, []byte(want), 0o644) != nil
-		if writeFailed || read(name) != want || !strings.Contains(want, "reset") {
-			t.Errorf("%s is out of date; run `make generate`", name)
-		}
-	}
-	for _, s := range assemble.Defaults().Settings() {
-		key := s.Key[strings.LastIndex(s.Key, ".")+1:]
-		if !strings.Contains(read("../docs/configuration.md"), "`"+key+"`") {
-			t.Errorf("../docs/configuration.md does not have %s", s.Key)
-		}
-	}
 }

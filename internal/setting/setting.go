@@ -6,6 +6,14 @@ type Key struct {
 	Name string
 	Set  func(Value) error
 	Get  func() Value
+	// Help says what the key does, in Markdown, for the manual.
+	Help string
+}
+
+// Described returns the key with its Help.
+func (k Key) Described(help string) Key {
+	k.Help = help
+	return k
 }
 
 // Bind makes a Key. The field holds its default, and keeps its value if parse refuses a new one.

@@ -28,7 +28,7 @@ type settings struct{ Unit string }
 func Settings() setting.Table { return &settings{Unit: defaultUnit} }
 
 func (s *settings) Keys() []setting.Key {
-	return []setting.Key{setting.Bind("unit", &s.Unit, setting.Service)}
+	return []setting.Key{setting.Bind("unit", &s.Unit, setting.Service).Described("Fabric Manager's systemd unit.")}
 }
 
 // Plugin gathers the facts; evaluate.go draws the conclusions.

@@ -26,7 +26,10 @@ type settings struct{ Ignore []string }
 func Settings() setting.Table { return &settings{} }
 
 func (s *settings) Keys() []setting.Key {
-	return []setting.Key{setting.Bind("ignore", &s.Ignore, setting.ListOf(setting.PCIAddress))}
+	return []setting.Key{
+		setting.Bind("ignore", &s.Ignore, setting.ListOf(setting.PCIAddress)).
+			Described("The links that are narrow or slow by design, each by the PCI address of either end."),
+	}
 }
 
 // Plugin is the check.

@@ -25,7 +25,10 @@ type settings struct{ Units []string }
 func Settings() setting.Table { return &settings{Units: []string{"nvidia-persistenced.service"}} }
 
 func (s *settings) Keys() []setting.Key {
-	return []setting.Key{setting.Bind("units", &s.Units, setting.ListOf(setting.Service))}
+	return []setting.Key{
+		setting.Bind("units", &s.Units, setting.ListOf(setting.Service)).
+			Described("The services that should be running. Add nvidia-imex or nvidia-dcgm if the node needs them."),
+	}
 }
 
 // Plugin is the check.

@@ -22,9 +22,11 @@ func Settings() setting.Table { return &settings{} }
 
 func (s *settings) Keys() []setting.Key {
 	return []setting.Key{
-		setting.Bind("ports", &s.Ports, setting.ListOf(port)),
-		setting.Bind("ignore", &s.Ignore, setting.ListOf(portOrAdapter)),
-		setting.Bind("peermem", &s.Peermem, setting.Bool),
+		setting.Bind("ports", &s.Ports, setting.ListOf(port)).
+			Described("The ports that jobs need. The loss of one is fatal."),
+		setting.Bind("ignore", &s.Ignore, setting.ListOf(portOrAdapter)).
+			Described("The ports or whole adapters that are not watched."),
+		setting.Bind("peermem", &s.Peermem, setting.Bool).Described("Whether jobs need the module nvidia_peermem."),
 	}
 }
 

@@ -88,16 +88,9 @@ func (s Screen) Explain(c Code) {
 	}
 }
 
-// FindingsPage is docs/findings.md.
+// FindingsPage is the body of docs/findings.md.
 func FindingsPage(codes []Code) string {
 	var b strings.Builder
-	b.WriteString("# Findings\n\n" +
-		"<!-- Made from the plugins' conditions by `make generate`. Edit those, not this. -->\n\n" +
-		"`fabricwarden explain CODE` prints the same text. " +
-		"A fatal finding makes the node unhealthy; a warning leaves it in service.\n" +
-		"*Suppressed by* names the causes under which a code is listed as a symptom instead of being raised.\n" +
-		"The rule and remedy are the usual ones; " +
-		"the evidence of one finding can change them, and `status` shows what applies.\n")
 	for i, c := range codes {
 		if i == 0 || codes[i-1].Check != c.Check {
 			fmt.Fprintf(&b, "\n## %s\n", c.Check)

@@ -2,7 +2,6 @@ package render
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
@@ -88,10 +87,9 @@ func (s Screen) guards(results []recovery.GuardResult) {
 	})
 }
 
-// WithLadder returns a page of the docs with its table of the strategies written anew.
-func WithLadder(page string) string {
-	const header = "| strategy | acts on | for | does | budget |\n|---|---|---|---|---|\n"
-	table := header
+// Ladder is the table of the strategies in docs/recovery.md.
+func Ladder() string {
+	table := "| strategy | acts on | for | does | budget |\n|---|---|---|---|---|\n"
 	for _, s := range strategy.Stack {
 		d, budget := recovery.Describe(s), "`max_attempts`"
 		if d.Reboots {
@@ -101,5 +99,5 @@ func WithLadder(page string) string {
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", d.Name, d.Scope, d.Cures, d.Does, budget)
 	}
-	return regexp.MustCompile(regexp.QuoteMeta(header)+`(\|.*\n)*`).ReplaceAllLiteralString(page, table)
+	return table
 }

@@ -33,15 +33,9 @@ func (s Screen) ExplainXid(number int, row xid.Row, next string) {
 	}
 }
 
-// XidsPage is docs/xids.md.
+// XidsPage is the body of docs/xids.md.
 func XidsPage() string {
 	var b strings.Builder
-	b.WriteString("# Xids\n\n" +
-		"<!-- Made from internal/xid by `make generate`. Edit that, not this. -->\n\n" +
-		"The classes follow the immediate actions in NVIDIA's Xid catalogue of 2025-10-29. " +
-		"`fabricwarden explain 48` prints one row,\n" +
-		"`fabricwarden events` lists those that were logged, and [`[xids]`](configuration.md) overrides any row. " +
-		"An Xid that is not here raises XID_UNRECOGNISED.\n")
 	for i, row := range xid.Catalogue {
 		if i == 0 || xid.Catalogue[i-1].Class != row.Class {
 			heading := strings.ToUpper(string(row.Class[:1])) + string(row.Class[1:])
