@@ -56,7 +56,7 @@ type Probe struct {
 	Policy      chain.Policy
 	Preferred   chain.Transport
 	StepTimeout time.Duration
-	// NVMLTimeout is how long the reader may take to list processes.
+	// NVMLTimeout is how long each run of the reader may take.
 	NVMLTimeout time.Duration
 	Size        int
 	// MinBandwidth is the floor for a pair on NVLink, in GB/s. Zero derives it from the links.
@@ -116,19 +116,5 @@ func Clear(dir shared.Dir, code check.Code) error {
 	if !exists {
 		return nil
 	}
-	for i := range record.Routes {
-		record.Routes[i].Breakers = nil
-		if code == chain.TransportSlow {
-			record.Routes[i].Slow = ""
-		}
-	}
-	switch code {
-	case "":
-		record = chain.Record{}
-	case chain.MulticastFailed:
-		record.Multicast = nil
-	case chain.TransportFailed, chain.TransportFallback:
-		record.Failure, record.Routes = "", nil
-	}
-	return shared.Save(dir, chain.RecordFile, record)
+	return shared.Save(dir, chain.RecordFile, record.Without(code))
 }

@@ -12,7 +12,8 @@ func (a *app) clear() *cobra.Command {
 		Use: "clear [CODE]", Short: "Say that the node is repaired",
 		Long: "Forget the latched findings, or those of one CODE, " +
 			"along with the repair budgets and the probe's breakers,\n" +
-			"and leave the failed state. Whatever is still wrong is found again at once.\n" +
+			"and leave the failed state. What a poll can see is found again at once,\n" +
+			"and what a probe found only by the next probe.\n" +
 			"With no CODE it also takes your word in place of a proof that a repair still owes.",
 		Example: "  fabricwarden clear FABRIC_MANAGER_RESTARTED\n" +
 			"  fabricwarden clear --counts    # after taking a GPU out on purpose",

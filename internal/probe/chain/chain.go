@@ -62,6 +62,10 @@ func (b Breaker) after(err error, p Policy, now check.Uptime) Breaker {
 	if err == nil {
 		return Breaker{Tries: b.Tries, Successes: b.Successes + 1}
 	}
+	// An open breaker would skip the transport, and a fallback that works would then hide the corruption.
+	if errors.Is(err, ErrCorrupt) {
+		return Breaker{Tries: b.Tries, Successes: b.Successes}
+	}
 	b.Streak++
 	if b.Streak >= p.Threshold || b.Open() {
 		b.OpenUntil = now.Add(p.BreakerReset)

@@ -80,3 +80,33 @@ func TestAProbeOfSomeGPUsDoesNotReviveOldResultsOfOthers(t *testing.T) {
 		t.Errorf("after a reset since both: %+v", kept)
 	}
 }
+
+func TestWrongBytesOpenNoBreaker(t *testing.T) {
+	b := &bench{now: 1, tries: 3, breakers: map[chain.Transport]chain.Breaker{}}
+	for range 2 * b.tries {
+		if got := b.run(map[chain.Transport]error{chain.P2P: chain.ErrCorrupt}); got != `p2p => "" fallback=false` {
+			t.Fatal(got)
+		}
+	}
+}
+
+func TestClearingOneCodeKeepsTheOthers(t *testing.T) {
+	record := chain.Record{At: 1, Failure: "802", Multicast: &chain.FailedTeam{}, Routes: []chain.Route{
+		{At: 1, Result: chain.Result{Corrupt: true}},
+		{At: 1, Result: chain.Result{Transport: chain.IPC, Fallback: true}, Slow: "slow"},
+	}}
+	codes := []check.Code{chain.TransportFailed, chain.TransportFallback, chain.TransportSlow, chain.MulticastFailed}
+	for _, cleared := range codes {
+		r := record.Without(cleared)
+		for code, stands := range map[check.Code]bool{
+			chain.TransportFailed:   r.Failure != "" || r.Routes[0].At > 0,
+			chain.TransportFallback: r.Routes[1].Result.Fallback,
+			chain.TransportSlow:     r.Routes[1].Slow != "",
+			chain.MulticastFailed:   r.Multicast != nil,
+		} {
+			if stands == (code == cleared) {
+				t.Errorf("after clearing %s, %s stands: %t", cleared, code, stands)
+			}
+		}
+	}
+}

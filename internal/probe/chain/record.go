@@ -61,6 +61,30 @@ func (r Record) Since(lastReset check.Uptime) Record {
 	return r
 }
 
+// Without leaves out the breakers and the results behind a code. An empty code leaves out everything.
+func (r Record) Without(code check.Code) Record {
+	switch code {
+	case "":
+		return Record{}
+	case MulticastFailed:
+		r.Multicast = nil
+	case TransportFailed:
+		r.Failure = ""
+	}
+	r.Routes = slices.Clone(r.Routes)
+	for i := range r.Routes {
+		route := &r.Routes[i]
+		route.Breakers = nil
+		switch {
+		case code == TransportSlow:
+			route.Slow = ""
+		case code == TransportFailed && route.Result.Failed(), code == TransportFallback && route.Result.Fallback:
+			route.Result, route.At = Result{}, 0
+		}
+	}
+	return r
+}
+
 // Route returns the route, which it adds if it is new.
 func (r *Record) Route(from, to string) *Route {
 	i := slices.IndexFunc(r.Routes, func(route Route) bool { return route.From == from && route.To == to })
