@@ -71,23 +71,38 @@ func kernelThreads() map[int]bool {
 	return threads
 }
 
-// openDevices does not use procfs, which passes over links that it may not read. It reads each link relative to the
-// folder, which spares the kernel most of its work.
+// openDevices lists the NVIDIA devices that a process has open. Once its main thread has exited, only the other
+// threads show its files, and one of those may be stuck in the driver.
 func openDevices(pid int) ([]string, error) {
-	name := "/proc/" + strconv.Itoa(pid) + "/fd/"
+	dir := "/proc/" + strconv.Itoa(pid)
+	devices, files, err := devicesIn(dir + "/fd/")
+	if files > 0 || err != nil {
+		return devices, err
+	}
+	threads, _ := os.ReadDir(dir + "/task")
+	for _, thread := range threads {
+		if devices, files, err = devicesIn(dir + "/task/" + thread.Name() + "/fd/"); files > 0 {
+			return devices, err
+		}
+	}
+	return nil, nil
+}
+
+// devicesIn does not use procfs, which passes over links that it may not read. It reads each link relative to the
+// folder, which spares the kernel most of its work.
+func devicesIn(name string) (devices []string, files int, _ error) {
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	dir := os.NewFile(uintptr(fd), name)
 	defer dir.Close()
 	links, err := dir.Readdirnames(0)
-	var devices []string
 	var buffer [unix.PathMax]byte
 	for _, link := range links {
 		n, linkErr := unix.Readlinkat(fd, link, buffer[:])
 		if errors.Is(linkErr, fs.ErrPermission) {
-			return nil, linkErr
+			return nil, len(links), linkErr
 		}
 		if linkErr != nil || !bytes.Contains(buffer[:n], []byte("/dev/nvidia")) {
 			continue
@@ -97,7 +112,7 @@ func openDevices(pid int) ([]string, error) {
 		}
 	}
 	slices.Sort(devices)
-	return slices.Compact(devices), err
+	return slices.Compact(devices), len(links), err
 }
 
 // mayBeDevice is false for a file or folder that only has a device's name.

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -46,6 +47,17 @@ func create(t *testing.T, name string) string {
 	return name
 }
 
+// makeDevice makes a /dev/nvidia77, which takes a mount namespace.
+func makeDevice(t *testing.T) string {
+	t.Helper()
+	device := create(t, "dev/nvidia77")
+	if err := syscall.Mount(os.DevNull, device, "", syscall.MS_BIND, ""); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Unmount(device, syscall.MNT_DETACH) })
+	return device
+}
+
 // hold keeps a file open until the test ends.
 func hold(t *testing.T, name string) {
 	t.Helper()
@@ -62,12 +74,7 @@ func TestAnUnreadableProcessIsAnErrorAndHidesNoOtherHolder(t *testing.T) {
 	if !inNamespace(t) {
 		return
 	}
-	device := create(t, "dev/nvidia77")
-	if err := syscall.Mount(os.DevNull, device, "", syscall.MS_BIND, ""); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = syscall.Unmount(device, syscall.MNT_DETACH) })
-	hold(t, device)
+	hold(t, makeDevice(t))
 	holders, err := proc.System{}.Holders()
 	if !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("got %v, want a permission error", err)
@@ -85,5 +92,44 @@ func TestAFileThatIsNamedLikeADeviceHoldsNoGPU(t *testing.T) {
 	holders, _ := proc.System{}.Holders() // other users' processes may be unreadable
 	if i := slices.IndexFunc(holders, func(h proc.Holder) bool { return h.PID == os.Getpid() }); i >= 0 {
 		t.Errorf("this process holds %v", holders[i].Devices)
+	}
+}
+
+// leaderExits says when its main thread has gone, and lives on until its input ends.
+const leaderExits = `
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+static pthread_t leader;
+static void *stay(void *c) { pthread_join(leader, 0); write(1, "", 1); read(0, &c, 1); return 0; }
+int main(int argc, char **argv) {
+	pthread_t other;
+	leader = pthread_self();
+	open(argv[1], O_RDONLY);
+	pthread_create(&other, 0, stay, 0);
+	pthread_exit(0);
+}`
+
+func TestAProcessWhoseMainThreadHasExitedStillHoldsItsGPU(t *testing.T) {
+	if !inNamespace(t) {
+		return
+	}
+	program := filepath.Join(t.TempDir(), "job")
+	build := exec.Command("cc", "-w", "-pthread", "-o", program, "-x", "c", "-")
+	build.Stdin = strings.NewReader(leaderExits)
+	if said, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, said)
+	}
+	job := exec.CommandContext(t.Context(), program, makeDevice(t))
+	_, inErr := job.StdinPipe()
+	out, outErr := job.StdoutPipe()
+	if err := errors.Join(inErr, outErr, job.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = job.Wait() })
+	_, _ = out.Read(make([]byte, 1))
+	holders, _ := proc.System{}.Holders()
+	if !slices.ContainsFunc(holders, func(h proc.Holder) bool { return h.PID == job.Process.Pid }) {
+		t.Errorf("the job is not among %v", holders)
 	}
 }
