@@ -32,3 +32,12 @@ func (d *device) fieldsIf(ok func(Result) bool, link int, ids ...int) map[int]ui
 	}
 	return found
 }
+
+// newerField reads a field of the GPU that an older driver may answer with any error. So ok is told only of the errors
+// which say that there is no answer now, and a zero is not taken for one.
+func (d *device) newerField(id int, ok func(Result) bool) uint64 {
+	return d.fieldsIf(func(r Result) bool {
+		telling := r.Return == gpu.OK || r.Return.Inconclusive() || r.Return == gpu.Lost || r.Return == gpu.ResetRequired
+		return telling && ok(r)
+	}, 0, id)[id]
+}

@@ -15,7 +15,7 @@ func (d *device) readMemory() {
 	if errors := d.call(Call{Symbol: getECCErrors, Counter: int(nvml.AGGREGATE_ECC)}); ok(errors) {
 		m.Lifetime = errors.Number
 	}
-	m.Corrected = d.fields(0, nvml.FI_DEV_ECC_SBE_VOL_TOTAL)[nvml.FI_DEV_ECC_SBE_VOL_TOTAL]
+	m.Corrected = d.newerField(nvml.FI_DEV_ECC_SBE_VOL_TOTAL, ok)
 	if sram := d.call(Call{Symbol: getSRAMStatus}); ok(sram) {
 		m.SRAMWorn = sram.Number != 0
 	}

@@ -112,7 +112,8 @@ func address(pci PCIInfo) string {
 	return fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
 }
 
-// readIdentity lets only the UUID fail the GPU, since many a good GPU has no readable serial number.
+// readIdentity does not fail the GPU for its serial number, which many a good one lacks. It does for the minor
+// number, without which the guards would search for jobs on another GPU's device file.
 func (d *device) readIdentity() {
 	if uuid := d.call(Call{Symbol: getUUID}); d.ok(uuid) {
 		d.UUID = uuid.Text
@@ -121,7 +122,9 @@ func (d *device) readIdentity() {
 		d.Serial = serial.Text
 	}
 	d.Slot = d.numberOrZero(getModuleID)
-	d.Minor = int(d.call(Call{Symbol: getMinor}).Number)
+	if minor := d.call(Call{Symbol: getMinor}); d.ok(minor) {
+		d.Minor = int(minor.Number)
+	}
 }
 
 // readProduct never fails the GPU, since no check judges what it reads.
@@ -160,7 +163,7 @@ func (d *device) readModes() {
 	mig := d.call(Call{Symbol: getMIG})
 	d.MIG = d.ok(mig) && mig.Number == nvml.DEVICE_MIG_ENABLE
 	const action = nvml.FI_DEV_GET_GPU_RECOVERY_ACTION
-	d.Recovery = gpu.RecoveryAction(d.fields(0, action)[action])
+	d.Recovery = gpu.RecoveryAction(d.newerField(action, d.ok))
 }
 
 // fabricCalls are the forms of the call, newest first.

@@ -1,0 +1,35 @@
+package nvml
+
+import (
+	"testing"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
+
+func TestACallThatFailsIsNotReadAsZero(t *testing.T) {
+	action := Call{Symbol: getFields, Field: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}
+	corrected := Call{Symbol: getFields, Field: nvml.FI_DEV_ECC_SBE_VOL_TOTAL}
+	for name, c := range map[string]struct {
+		call                     Call
+		returns, whole, inMemory gpu.Return
+	}{
+		"the minor number":               {Call{Symbol: getMinor}, gpu.UnknownError, gpu.UnknownError, gpu.OK},
+		"the recovery action":            {action, gpu.Timeout, gpu.Timeout, gpu.OK},
+		"a driver that does not know it": {action, gpu.UnknownError, gpu.OK, gpu.OK},
+		"the corrected errors":           {corrected, gpu.Timeout, gpu.OK, gpu.Timeout},
+	} {
+		read, err := Replay(t.Context(), []RecordedCall{
+			{c.call, Result{Return: c.returns}},
+			{Call: Call{Symbol: initialize}}, {Call{Symbol: getCount}, Result{Number: 1}},
+			{Call: Call{Symbol: getHandle}}, {Call: Call{Symbol: getPCI}},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if g := read.Snapshot.GPUs[0]; g.Err != c.whole || g.Memory.Err != c.inMemory {
+			t.Errorf("%s: the GPU has %s, and its memory %s", name, g.Err, g.Memory.Err)
+		}
+	}
+}
