@@ -9,6 +9,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	// In a storm the ring is emptied after each readAheadEvery records, into a queue of at most maxAhead bytes.
 	readAheadEvery = 16
 	maxAhead       = 8 << 20
+	// retryOpen is the wait after the file could not be opened or followed.
+	retryOpen = 5 * time.Second
 )
 
 // Device is the Ring in /dev/kmsg.
@@ -58,6 +62,10 @@ func (d *Device) Drain(each func(record []byte), overrun func()) (more bool, err
 	}
 	var readErr error
 	err = conn.Control(func(fd uintptr) { more, readErr = d.readBatch(int(fd), each, overrun) })
+	if len(d.ahead) > 0 {
+		// The file no longer says that these are waiting, so Follow must be told.
+		d.interrupt()
+	}
 	return more, errors.Join(err, readErr)
 }
 
@@ -102,14 +110,28 @@ func (d *Device) readAhead(fd int) error {
 
 // Follow waits in Go's poller, and so holds no thread.
 func (d *Device) Follow(ctx context.Context, readable func()) {
+	defer context.AfterFunc(ctx, d.interrupt)()
+	for ctx.Err() == nil {
+		if err := d.followUntilInterrupted(ctx, readable); !errors.Is(err, os.ErrDeadlineExceeded) {
+			clock.Sleep(ctx, clock.System{}, retryOpen)
+		}
+	}
+}
+
+func (d *Device) followUntilInterrupted(ctx context.Context, readable func()) error {
 	conn, err := d.open()
 	if err != nil {
-		return
+		return err
 	}
-	_ = d.file.SetReadDeadline(time.Time{}) // an earlier Follow ended by setting one
-	defer context.AfterFunc(ctx, func() { _ = d.file.SetReadDeadline(time.Now()) })()
-	_ = conn.Read(func(uintptr) bool {
+	_ = d.file.SetReadDeadline(time.Time{})
+	return conn.Read(func(uintptr) bool {
 		readable()
-		return false
+		return ctx.Err() != nil // the line above may have undone the interrupt for that
 	})
+}
+
+func (d *Device) interrupt() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	_ = d.file.SetReadDeadline(time.Now()) // it only fails for a file that is not open
 }

@@ -1,10 +1,13 @@
 package kmsg
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // A socket of packets stands in for /dev/kmsg, since it too gives one record for each read.
@@ -39,5 +42,27 @@ func TestTheRingIsEmptiedBeforeItsRecordsAreParsed(t *testing.T) {
 	}
 	if parsed != total || d.size != 0 {
 		t.Errorf("%d of %d records were parsed, and %d bytes are left", parsed, total, d.size)
+	}
+}
+
+func TestTheFollowerIsToldOfRecordsThatAPollHasReadAhead(t *testing.T) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_SEQPACKET|syscall.SOCK_NONBLOCK, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &Device{file: os.NewFile(uintptr(fds[0]), "kmsg"), ahead: make([][]byte, Batch+1)}
+	defer func() { _ = errors.Join(d.Close(), syscall.Close(fds[1])) }()
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	calls := 0
+	d.Follow(ctx, func() {
+		if calls++; calls == 1 {
+			_, _ = d.Drain(nil, func() {}) // as a poll does, it leaves a record behind
+		} else {
+			stop()
+		}
+	})
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		t.Error("the follower slept, though a record was waiting")
 	}
 }

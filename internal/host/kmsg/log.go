@@ -15,7 +15,8 @@ import (
 const (
 	// maxEvents keeps memory flat under any burst.
 	maxEvents = 128
-	// Batch is the most records that one Drain reads. The lock is free between batches, so no storm stalls a poll.
+	// Batch is the most records that one Drain passes on. The lock is free between batches,
+	// so no storm stalls a poll.
 	Batch = 256
 	// maxBatches is how many batches a poll reads itself before it leaves the rest to the watcher.
 	maxBatches = 16
