@@ -92,6 +92,6 @@ func (s *Session) GiveWay(ctx context.Context) (_ context.Context, stop func()) 
 // withoutSMI lets an operator watch a long test.
 func (s *Session) withoutSMI(holders []proc.Holder) []proc.Holder {
 	return slices.DeleteFunc(holders, func(h proc.Holder) bool {
-		return h.Named("nvidia-smi") && s.probe.Node.Procs.Identify(h.PID).Runs("nvidia-smi")
+		return h.Named("nvidia-smi") && s.probe.Node.Procs.Identify(h.PID).Program == "nvidia-smi"
 	})
 }

@@ -6,13 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"syscall"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -67,6 +65,13 @@ func (s *Session) stream(ctx context.Context) error {
 	return nil
 }
 
+// lateReader is a reader that the session has stopped waiting for.
+type lateReader struct {
+	pid      int
+	deadline time.Time
+	exited   <-chan error
+}
+
 // runReader runs the reader under the session's lock. It does not wait for a reader that passes its deadline:
 // that one keeps the lock, which is how the agent sees the hang.
 func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Session, flags ...string) (T, error) {
@@ -75,10 +80,8 @@ func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Ses
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("NVML did not answer within %s", timeout))
 	defer cancel()
 	var stdout, stderr command.Capped
-	args := []string{reader.Command, "--library=" + s.Board.Library, "--timeout=" + timeout.String()}
-	cmd := command.Self(ctx, append(args, flags...)...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, reader.KillTimeout
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd := shared.ReaderCommand(ctx, shared.Read{Library: s.Board.Library, Timeout: timeout}, flags...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := s.workers.start(cmd); err != nil {
 		return value, fmt.Errorf("cannot start the NVML reader: %w", err)
 	}
@@ -87,6 +90,8 @@ func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Ses
 	go func() { exited <- cmd.Wait() }()
 	select {
 	case <-ctx.Done():
+		deadline, _ := ctx.Deadline()
+		s.late = &lateReader{cmd.Process.Pid, deadline, exited}
 		return value, context.Cause(ctx)
 	case err := <-exited:
 		if err != nil {

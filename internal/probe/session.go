@@ -22,6 +22,7 @@ type Session struct {
 	lock    *shared.Lock
 	workers *workers
 	record  chain.Record
+	late    *lateReader
 }
 
 // Refusal is the error of a session that may not begin, since the GPUs are locked or may be in use.
@@ -60,6 +61,10 @@ func (p Probe) open(ctx context.Context, gpus []GPU, board Board) (*Session, err
 // Close ends the workers, and gives up the lock.
 func (s *Session) Close() {
 	s.workers.stop()
+	// The lock's record may name a worker that has ended, and a reader that hangs would then never be overdue.
+	if s.late != nil && len(s.late.exited) == 0 && s.workers.stuck == nil {
+		s.lock.Renew(s.late.pid, max(0, time.Until(s.late.deadline)))
+	}
 	s.lock.Close()
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -61,6 +62,18 @@ func (d *Files) load() saved {
 	return d.latest
 }
 
+// ReaderCommand prepares a run of the reader. When ctx ends, the reader is asked to stop, and later killed.
+func ReaderCommand(ctx context.Context, r Read, flags ...string) *exec.Cmd {
+	args := []string{reader.Command, "--library=" + r.Library, "--timeout=" + r.Timeout.String()}
+	cmd := command.Self(ctx, append(args, flags...)...)
+	cmd.WaitDelay = reader.KillTimeout
+	cmd.Cancel = func() error {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		return cmd.Process.Signal(syscall.SIGCONT) // one that is stopped would hear nothing
+	}
+	return cmd
+}
+
 // Refresh runs the reader.
 func (d *Files) Refresh(ctx context.Context, r Read) error {
 	lock, err := d.Lock(ForRead, r.Timeout)
@@ -76,12 +89,8 @@ func (d *Files) Refresh(ctx context.Context, r Read) error {
 	reading, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	var stdout, stderr command.Capped
-	cmd := command.Self(reading, reader.Command, "--library="+r.Library, "--timeout="+r.Timeout.String())
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, reader.KillTimeout
-	cmd.Cancel = func() error {
-		_ = cmd.Process.Signal(syscall.SIGTERM)
-		return cmd.Process.Signal(syscall.SIGCONT) // one that is stopped would hear nothing
-	}
+	cmd := ReaderCommand(reading, r)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := lock.Start(cmd); err != nil {
 		return fmt.Errorf("cannot start the NVML reader: %w", err)
 	}

@@ -37,7 +37,7 @@ func (d Dir) Lock(purpose Purpose, timeout time.Duration) (*Lock, error) {
 	}
 	now := clock.System{}.Now()
 	lock := &Lock{dir: d, file: file, holder: Holder{purpose, os.Getpid(), now, now.Add(timeout)}}
-	// Reserve writes and then reads the lock, so one of the two always sees the other.
+	// Whoever reserves the GPUs writes its file and then checks the lock, so at least one of us sees the other.
 	if _, reserved := d.Reserved(); reserved {
 		err = ErrBusy
 	} else {

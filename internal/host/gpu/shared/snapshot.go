@@ -29,7 +29,7 @@ func (s Snapshot) Problem() string {
 	return s.Failure
 }
 
-// Good returns the GPUs that were read, followed by those of earlier that were not.
+// Good returns the GPUs that s read without an error, and then the entries of earlier for every other address.
 func (s Snapshot) Good(earlier []gpu.GPU) []gpu.GPU {
 	good := slices.DeleteFunc(slices.Clone(s.GPUs), func(g gpu.GPU) bool { return g.Err != gpu.OK })
 	for _, old := range earlier {

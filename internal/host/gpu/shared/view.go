@@ -143,8 +143,8 @@ func (v *View) Get(r Read, waker follow.Waker) (Snapshot, bool) {
 	return Snapshot{}, false
 }
 
-// Fetching asks for a snapshot that is fresh enough, and reports whether waker is to wait for one. It need not wait
-// for a driver that is hung, nor for GPUs that a reset or a pause has reserved.
+// Fetching starts a read if one is needed, and returns true if the caller should wait to be woken. It returns false
+// if the driver is hung, or if another process has locked or reserved the GPUs.
 func (v *View) Fetching(r Read, waker follow.Waker) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -208,7 +208,7 @@ func timedOut(h Holder, previous Snapshot) Snapshot {
 	return s
 }
 
-// Watch fetches what Get asks for, until ctx ends. The last to return waits until the reader is gone.
+// Watch fetches what Get and Fetching ask for, until ctx ends. The last to return waits until the reader is gone.
 func (v *View) Watch(ctx context.Context) { v.fetcher.Join(ctx) }
 
 func (v *View) run(ctx context.Context) {
@@ -238,6 +238,9 @@ func (v *View) fetch(ctx context.Context, r Read) error {
 		if err := v.refresh(ctx, r); !errors.Is(err, ErrBusy) {
 			return err
 		}
+		v.mu.Lock()
+		v.reading = nil // no poll is to wait for as long as someone else has the GPUs
+		v.mu.Unlock()
 		if _, overdue := v.overdue(Snapshot{}); overdue {
 			return nil
 		}
