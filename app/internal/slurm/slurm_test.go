@@ -161,14 +161,15 @@ func TestTheLockIsNotAwaitedForEver(t *testing.T) {
 func TestOnlyUnbrokenUnknownTimeCounts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := Node{Store: Dirs{Runtime: t.TempDir()}, Clock: bubbleClock{}}
-		paused, polledOnce := unknown, unknown
+		paused, polledOnce, oneUnread := unknown, unknown, unknown
 		paused.Paused = true
 		polledOnce.Checks = []status.Check{{LastSuccess: unknown.Observed.Add(-time.Second)}}
+		oneUnread.Checks = []status.Check{{LastSuccess: unknown.Observed, Unread: []check.Entity{"gpu3"}}}
 		for i, step := range []struct {
 			status status.Status
 			want   time.Duration
 		}{
-			{unknown, 0}, {unknown, time.Minute}, {polledOnce, time.Second},
+			{unknown, 0}, {unknown, time.Minute}, {polledOnce, time.Second}, {oneUnread, 3 * time.Minute},
 			{paused, 0}, {unknown, 0}, {healthy, 0}, {unknown, 0},
 		} {
 			if got := node.unknownFor(step.status); got != step.want {

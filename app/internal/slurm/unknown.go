@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"slices"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
@@ -18,7 +19,8 @@ func (n Node) unknownFor(s status.Status) time.Duration {
 		n.Store.SetUnknownSince(now)
 		return 0
 	}
-	if len(s.Checks) == 0 {
+	// A poll that cannot read one device counts as a success, so its time says nothing.
+	if len(s.Checks) == 0 || slices.ContainsFunc(s.Checks, func(c status.Check) bool { return len(c.Unread) > 0 }) {
 		return now.Sub(since)
 	}
 	// A poll may have succeeded between two health checks.
