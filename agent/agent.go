@@ -1,5 +1,6 @@
-// Package agent is the main loop. One goroutine owns all state and does no I/O. Other goroutines hand it functions
-// through the inbox. After each one it advances health and recovery, and starts the work that they ask for.
+// Package agent is the main loop. One goroutine owns all state and does no I/O that can block. Other goroutines
+// hand it functions through the inbox. After each one it advances health and recovery, and starts the work that they
+// ask for.
 package agent
 
 import (
@@ -206,6 +207,7 @@ func (a *Agent) stop(ctx context.Context, drained <-chan struct{}) {
 	now := a.Node.Clock.Now()
 	for _, p := range a.plugins {
 		a.health.Fail(p.spec.Name, "the agent is stopped", now)
+		p.latest.Metrics = nil
 	}
 	last := a.status(a.input(now))
 	for _, q := range a.queues {

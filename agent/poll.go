@@ -97,7 +97,12 @@ func (a *Agent) configureRecovery() {
 }
 
 // pollAgain polls every check now, and discards the results of polls that are under way.
-func (a *Agent) pollAgain() { a.validFrom, a.nextPoll = a.Node.Clock.Now(), 0 }
+func (a *Agent) pollAgain() {
+	a.validFrom, a.nextPoll = a.Node.Clock.Now(), 0
+	for _, p := range a.plugins {
+		p.waitingSince = 0 // the read that it waited for is too old now
+	}
+}
 
 // startPolls starts the polls that are due, and returns when the next one will be.
 func (a *Agent) startPolls(now check.Uptime) check.Uptime {
@@ -178,6 +183,7 @@ func (p *plugin) Down(reason error) {
 			p.agent.Log.Warn("A plugin is down, and will be started again.", "check", p.spec.Name, "reason", reason)
 		}
 		p.up, p.down, p.busy, p.due, p.waitingSince = false, reason, false, false, 0
+		p.latest.Metrics = nil
 		p.agent.health.Fail(p.spec.Name, reason.Error(), p.agent.Node.Clock.Now())
 	})
 }
@@ -192,7 +198,7 @@ func (p *plugin) Looked(req check.Request, report check.Report, err error) {
 		case a.State.Paused || req.Now < a.validFrom:
 			p.due = true
 		case err != nil:
-			p.waitingSince = 0
+			p.waitingSince, p.latest.Metrics = 0, nil
 			a.health.Fail(p.spec.Name, err.Error(), now.Up)
 		default:
 			p.polledAt = req.Now

@@ -22,8 +22,7 @@ type checkState struct {
 	unread      []check.Entity
 	// awaited are the sources that the latest poll was waiting for.
 	awaited []check.Source
-	// slow are the sources that any poll has waited for. While polling is set, the check may be waiting for them again.
-	slow    []check.Source
+	// polling is set while a poll is under way, in which the check may be waiting for any of its sources.
 	polling bool
 	// freshAsOf is when the oldest fact was read, in the latest poll that left nothing waiting.
 	freshAsOf check.Uptime
@@ -37,7 +36,7 @@ func (e *Engine) check(name string) *checkState {
 	return nil
 }
 
-func (c *checkState) forget() { *c = checkState{name: c.name, conditions: c.conditions, slow: c.slow} }
+func (c *checkState) forget() { *c = checkState{name: c.name, conditions: c.conditions} }
 
 // condition returns what the check declares for a code, or else the bare code and false.
 func (c *checkState) condition(code check.Code) (check.Condition, bool) {
@@ -54,9 +53,6 @@ func (c *checkState) take(report check.Report, asOf check.Uptime) {
 	for _, gap := range report.Gaps {
 		if gap.Waiting {
 			c.awaited = append(c.awaited, gap.Source)
-			if !slices.Contains(c.slow, gap.Source) {
-				c.slow = append(c.slow, gap.Source)
-			}
 		}
 	}
 	unavailable, unread := failures(report.Gaps)
@@ -72,7 +68,7 @@ func (c *checkState) take(report check.Report, asOf check.Uptime) {
 
 // awaits reports whether the check is yet to say what a source holds.
 func (c *checkState) awaits(source check.Source) bool {
-	return slices.Contains(c.awaited, source) || (c.polling && slices.Contains(c.slow, source))
+	return c.polling || slices.Contains(c.awaited, source)
 }
 
 // failures sums up the gaps that are not waiting. A gap that is not confined to devices outweighs those that are.

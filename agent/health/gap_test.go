@@ -159,7 +159,7 @@ func TestANewGPUEndsALatchFromBeforeTheFirstInventory(t *testing.T) {
 	}
 }
 
-func TestASymptomWaitsForAPollThatIsReadingTheSameSlowSource(t *testing.T) {
+func TestASymptomWaitsForAPollThatIsReadingTheSameSource(t *testing.T) {
 	nvml := []check.Source{"nvml"}
 	e := health.New(health.State{})
 	e.Configure(health.Settings{}, []string{"one", "two"})
@@ -168,9 +168,6 @@ func TestASymptomWaitsForAPollThatIsReadingTheSameSlowSource(t *testing.T) {
 	})
 	e.Describe("two", []check.Condition{{Code: "CAUSE", Severity: check.Fatal, Rule: check.Now(), Sources: nvml}})
 	now := health.Moment{Up: second(1)}
-	e.Observe("two", now.Up, check.Report{Gaps: []check.Gap{{Source: "nvml", Waiting: true}}}, now)
-	e.Pause()
-	e.Resume(now.Up)
 	e.Observe("two", now.Up, check.Report{}, now)
 
 	e.Polling("two")

@@ -36,7 +36,7 @@ func (e *Engine) Codes() []check.Code {
 	return codes
 }
 
-// Polling records that a poll of the check has begun. Observe or Fail ends it.
+// Polling records that a poll of the check is under way, until the next Observe, Fail or Resume.
 func (e *Engine) Polling(name string) { e.check(name).polling = true }
 
 // Fail records that a check gave no report. It raises nothing and clears nothing.

@@ -20,6 +20,7 @@ configure ''
 
 systemctl stop fabricwarden
 prints 'fabricwarden_verdict{verdict="unknown"} 1' cat $TEXTFILE
+not grep -q nvlinks_up $TEXTFILE
 exits 3 fabricwarden status
 not pgrep -f '^fabricwarden'
 echo '{"version": 1, "seq' >/var/lib/fabricwarden/state.json
