@@ -1,6 +1,7 @@
 package board
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,9 +9,9 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -30,13 +31,16 @@ func (e *Env) NameJobs(req check.Request, conditions []check.Condition, report c
 	var version strings.Builder
 	for i := range report.Observations {
 		o := &report.Observations[i]
-		isFatal := func(c check.Condition) bool { return c.Code == o.Code && c.Severity == check.Fatal }
-		if gpusOf(*o) == nil && !slices.ContainsFunc(conditions, isFatal) {
+		var declared check.Condition
+		if i := slices.IndexFunc(conditions, func(c check.Condition) bool { return c.Code == o.Code }); i >= 0 {
+			declared = conditions[i]
+		}
+		if gpusOf(*o) == nil && cmp.Or(o.Severity, declared.Severity) != check.Fatal {
 			continue
 		}
 		// An event calls for one search, and a state for one at each poll.
 		moment := req.NotBefore
-		if o.Rule.Kind == check.KindLatch {
+		if cmp.Or(o.Rule, declared.Rule).Kind == check.KindLatch {
 			moment = o.At
 		}
 		hits = append(hits, o)
@@ -95,18 +99,16 @@ func (e *Env) findHolders(context.Context) ([]holder, error) {
 	all, _ := e.Procs.Holders()
 	var holders []holder
 	for _, h := range all {
-		if slices.Contains(services, h.Unit) || !slices.ContainsFunc(h.Devices, isGPUFile) {
+		if slices.Contains(services, h.Unit) || len(shared.DeviceFiles(h)) == 0 {
 			continue
 		}
-		// Under the GPU operator these two run in a container.
-		if id := e.Procs.Identify(h.PID); !id.Runs(fm.Daemon) && !id.Runs("nvidia-persistenced") {
+		// Under the GPU operator the daemons run in containers, and not in those units.
+		if id := e.Procs.Identify(h.PID); !shared.IsDaemon(id) {
 			holders = append(holders, holder{h, id.Job(h.Process)})
 		}
 	}
 	return holders, nil
 }
-
-func isGPUFile(name string) bool { return strings.TrimRight(name, "0123456789") == "/dev/nvidia" }
 
 // describeJob completes the process that an Xid names. The kernel log waits meanwhile, so a lookup that is slow is
 // abandoned, and no other begins until it has ended.
