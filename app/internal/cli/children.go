@@ -25,7 +25,6 @@ func pluginCommand() *cobra.Command {
 			}
 			nameProcess("fw-checks")
 			tuneRuntime()
-			unmapStartUp()
 			check.ServeGroup(assemble.BuiltIn(host.Local(settings.RuntimeDir), settings))
 			return nil
 		},

@@ -67,7 +67,6 @@ func (a *app) runAgent(ctx context.Context) error {
 	defer listener.Close()
 
 	tuneRuntime()
-	unmapStartUp()
 	send := journal.ForService(os.Stderr)
 	log, flush := journal.NewLog(send)
 	defer flush()
