@@ -100,7 +100,7 @@ install: build
 		sed 's|/usr/bin/fabricwarden|$(PREFIX)/bin/fabricwarden|' $$unit >$(DESTDIR)$(PREFIX)/lib/systemd/system/$${unit##*/}; \
 	done
 
-# Needs protoc, and only after a change to a .proto file, a condition or an edge of recovery.
+# Run this after a change to a .proto file, or to anything that the manual has a generated table of.
 generate:
 	protoc --plugin=protoc-gen-go=$$($(TOOL) -n protoc-gen-go) --plugin=protoc-gen-go-grpc=$$($(TOOL) -n protoc-gen-go-grpc) \
 		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. $(shell git ls-files '*.proto')

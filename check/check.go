@@ -37,7 +37,7 @@ func (u Uptime) Sub(earlier Uptime) time.Duration { return time.Duration(u - ear
 type Request struct {
 	// Now is when the poll began.
 	Now Uptime
-	// NotBefore is the age limit for cached facts. The checks of one poll get the same value.
+	// NotBefore is the age limit for cached facts. It stays the same while the check reports a Waiting gap.
 	NotBefore Uptime
 	// LastReset is when the GPUs were last known to be reset or the driver loaded, or zero.
 	LastReset Uptime

@@ -26,6 +26,7 @@ func (b builtIn) Watch(ctx context.Context, wake func()) {
 }
 
 func (b builtIn) Observe(ctx context.Context, req check.Request) (check.Report, error) {
+	// The wait comes before every other read, so for the check the poll begins when it ends.
 	req.Now = b.env.AwaitGPUs(ctx, req, b.woken)
 	select {
 	case <-b.woken:

@@ -58,7 +58,7 @@ func FromLog(log board.SavedLog) map[string][]check.Observation {
 	}
 }
 
-// LossReporter is the value for board.Settings, given which of the built-in checks run.
+// LossReporter names the check that reports KERNEL_LOG_LOST, or returns "" if the driver check runs.
 func LossReporter(runs func(name string) bool) string {
 	switch {
 	case runs(driver.Name):

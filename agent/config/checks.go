@@ -94,3 +94,17 @@ func merge(earlier, later Value) Value {
 	}
 	return into
 }
+
+// copyUnits fills the two fields of Config that repeat a check's own key.
+func (c *Config) copyUnits() {
+	copyOwn(c, "fabricmanager", "unit", &c.FabricUnit)
+	copyOwn(c, "persistenced", "units", &c.ServiceUnits)
+}
+
+func copyOwn[T any](c *Config, check, key string, field *T) {
+	for _, table := range c.Checks {
+		if own, declared := table.ownKey(key); declared && table.Name == check {
+			*field, _ = own.Get().(T)
+		}
+	}
+}

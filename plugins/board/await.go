@@ -12,7 +12,8 @@ import (
 const gpuWait = 2 * time.Second
 
 // AwaitGPUs waits for the GPU snapshot if the check's last poll used one. The check then reports once, and not both
-// before and after the read. An event, which woken announces, ends the wait. It returns when the wait ended.
+// before and after the read. An event, which woken announces, ends the wait.
+// The result is the time at which the wait ended, or req.Now if there was none.
 func (e *Env) AwaitGPUs(ctx context.Context, req check.Request, woken <-chan struct{}) check.Uptime {
 	needed := e.readsGPUs
 	e.readsGPUs = false

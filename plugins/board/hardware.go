@@ -69,7 +69,7 @@ func (e *Env) Hardware(req check.Request) (Hardware, error) {
 	return h, nil
 }
 
-// driver reads the state of the module once for all the polls that were asked for before that read.
+// driver returns the module's state as it was read after req.Now. Checks that are polled together share one read.
 func (e *Env) driver(req check.Request) platform.Driver {
 	s := &e.shared.bus
 	s.mu.Lock()

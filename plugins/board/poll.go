@@ -16,8 +16,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
 )
 
-// Poll reads the sources for one report, and waits for none of them. It notes each that gave no answer, so that
-// the report's gaps follow from what was read.
+// Poll reads the sources for one report, and waits only briefly for each. It notes each that gave no answer, so
+// that the report's gaps follow from what was read.
 type Poll struct {
 	Hardware Hardware
 

@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	// firstRunWait is how long the node's verdict waits for a script that has not run in this boot.
-	firstRunWait = 30 * time.Second
+	// firstRunWait is how long the node's verdict waits for a script that has not run in this boot. It is
+	// just under the default interval, since only a poll ends the wait.
+	firstRunWait = 25 * time.Second
 	// bootRetry is how soon a script that fails in boot grace runs again. What it checks may be on its way up.
 	bootRetry = 30 * time.Second
 	// reservedPoll is how often a script that is due or running looks for a reset or a pause.

@@ -128,18 +128,18 @@ func (s series) addRecovery(st status.Status) {
 	}
 }
 
-// addPlugins leaves out each series that would make node_exporter drop the whole file: one that is there
-// twice, or whose name is already taken or already has other labels.
+// addPlugins leaves out each series that would make node_exporter drop the whole file: one whose name
+// is already taken, or already has other labels.
 func (s series) addPlugins(checks []status.Check) {
 	type family struct{ check, help, labels string }
-	families, seen := map[string]family{}, map[string]bool{}
+	families := map[string]family{}
 	for _, c := range checks {
 		for _, m := range c.Metrics {
 			help := cmp.Or(m.Help, "From the "+c.Name+" check.")
 			this := family{c.Name, help, fmt.Sprint(slices.Sorted(maps.Keys(m.Labels)))}
-			first, id := cmp.Or(families[m.Name], this), fmt.Sprint(m.Name, m.Labels)
-			if own[m.Name] == "" && !seen[id] && first.check == this.check && first.labels == this.labels {
-				families[m.Name], seen[id], m.Help = first, true, first.help
+			first := cmp.Or(families[m.Name], this)
+			if own[m.Name] == "" && first.check == this.check && first.labels == this.labels {
+				families[m.Name], m.Help = first, first.help
 				s.append(m)
 			}
 		}

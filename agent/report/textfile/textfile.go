@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/status"
@@ -77,6 +78,8 @@ func removeStrays(path string) {
 	}
 	strays, _ := filepath.Glob(path + "[0-9]*")
 	for _, stray := range strays {
-		_ = os.Remove(stray)
+		if strings.Trim(strings.TrimPrefix(stray, path), "0123456789") == "" {
+			_ = os.Remove(stray)
+		}
 	}
 }

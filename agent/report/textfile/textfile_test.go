@@ -3,6 +3,7 @@ package textfile_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,5 +40,19 @@ func TestNoPluginCanSpoilTheFile(t *testing.T) {
 	}
 	if left, _ := filepath.Glob(path + "?*"); len(left) > 0 {
 		t.Error("left behind:", left)
+	}
+}
+
+func TestOnlyOurOwnTemporaryFilesAreRemoved(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "x.prom")
+	for _, suffix := range []string{"123456", "2.prom", "20260101.bak"} {
+		if err := os.WriteFile(path+suffix, nil, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	err := textfile.Output("1").Send(t.Context(), report.Update{Config: &config.Config{Textfile: path}})
+	left, _ := filepath.Glob(path + "*")
+	if want := []string{path, path + "2.prom", path + "20260101.bak"}; err != nil || !slices.Equal(left, want) {
+		t.Errorf("got %v, %v", left, err)
 	}
 }

@@ -108,7 +108,7 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 	}
 	checks := judgeChecks(after)
 	// What the probe found earlier is replaced by what it has found now.
-	if first := judgeChecks(withoutProbe(before)); checks.Outcome == probe.Passed && first.Outcome == probe.Failed {
+	if first := judgeChecks(withoutProbe(before)); checks.Outcome != probe.Failed && first.Outcome == probe.Failed {
 		checks = first
 	}
 	r.Parts = []Part{checks, judgeBoard(after, t.Env.IgnoreGPUs), judgeAlike(t.products(gpus))}

@@ -52,6 +52,8 @@ func newRig(t *testing.T, faults string) *rig {
 	r := &rig{T: t, dir: c.RuntimeDir, settings: assemble.Board(c), config: c}
 	r.node, _ = sim.New("h100")
 	node, local := r.node.Host(), host.Local(c.RuntimeDir)
+	// On a machine that has been up for longer, the simulator's kernel would stamp its lines as hours old.
+	r.node.Clock.Advance(local.Clock.Now().Sub(node.Clock.Now()), func(time.Duration) {})
 	node.Clock, node.GPUs = local.Clock, local.GPUs
 	r.Probe = assemble.Probe(node, c, nil)
 	r.Size = 4099

@@ -67,7 +67,8 @@ func (c *Client) Sync(ctx context.Context, want Want) (Result, error) {
 	}
 }
 
-// run lets no failure keep the later steps from being tried.
+// run leaves the cordon as it is if the Leases cannot be read. It writes the condition and the events whatever
+// else has failed.
 func (r *round) run(ctx context.Context) (err error) {
 	if r.node, err = get[node](ctx, r.Client, r.nodePath()); err != nil {
 		return err
