@@ -12,9 +12,10 @@ export CGO_ENABLED := 1
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
 # Nearly all of the binary ends up in memory, and it is a tenth smaller without inlining. Only the runtime, and what
-# each line of a log passes through, are inlined.
+# each start, poll or line of a log passes through, are inlined.
 INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text \
-	bufio encoding/binary ./internal/host/fm ./internal/host/platform ./internal/xid ./app/internal/diagnose
+	bufio encoding/binary ./internal/host/fm ./internal/host/platform ./internal/xid ./app/internal/diagnose \
+	reflect encoding/json google.golang.org/protobuf/... os syscall time slices
 # Never add -z now: NVML's symbols must stay unbound until its library is loaded.
 BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
 	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \

@@ -70,7 +70,8 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 				return strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == link[2]
 			}
 			_, err := os.Stat(target)
-			if err != nil || (link[2] != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(all[target], -1), isAnchor)) {
+			headings := heading.FindAllStringSubmatch(all[target], -1)
+			if err != nil || (link[2] != "" && !slices.ContainsFunc(headings, isAnchor)) {
 				t.Errorf("%s has a broken link: %s", name, link[0])
 			}
 		}
@@ -138,7 +139,8 @@ func commandSections(parent *cobra.Command) string {
 				if slices.Contains([]string{"false", "0", "0s"}, f.DefValue) {
 					f.DefValue = ""
 				}
-				fmt.Fprintf(&b, "%s| `%s` | %s | %s |\n", header, strings.TrimSpace("--"+f.Name+" "+value), f.DefValue, meaning)
+				spelt := strings.TrimSpace("--" + f.Name + " " + value)
+				fmt.Fprintf(&b, "%s| `%s` | %s | %s |\n", header, spelt, f.DefValue, meaning)
 				header = ""
 			})
 		}

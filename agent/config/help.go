@@ -35,8 +35,8 @@ func (c *Config) Help() []KeyHelp {
 
 // help has a * for the name of a table. A built-in check describes its own keys.
 var help = map[string]string{
-	"interval": "How often every check is polled, and so how often NVML is read. Events are seen at once, whatever it " +
-		"is. The minimum is 10ms.",
+	"interval": "How often every check is polled, and so how often NVML is read. Events are seen at once, " +
+		"whatever it is. The minimum is 10ms.",
 	"boot_grace": "How long the node may take to come up after a boot, a driver " +
 		"load or `resume`. This is the grace.",
 	"stuck_threshold": "How long a fault that may clear by itself must last before it is reported. This is the hold " +
@@ -99,8 +99,8 @@ var help = map[string]string{
 	"recovery.reboot_command": "The command that asks for a reboot.",
 	"recovery.max_reboots":    "The budget of `reboot`.",
 	"recovery.reboot_timeout": "How long the node may take to go down after that command.",
-	"recovery.site_command": "The command that takes over a fault which the agent cannot cure, for example by opening " +
-		"a ticket.",
+	"recovery.site_command": "The command that takes over a fault which the agent cannot cure, for example by " +
+		"opening a ticket.",
 
 	"transport.preferred": "The transport that the probe tries first: `p2p`, `ipc` or `host_staged`.",
 	"transport.tries":     "How often the probe tries each transport.",
@@ -124,8 +124,8 @@ var help = map[string]string{
 	"nvsentinel.enabled":   "Whether findings are sent to NVSentinel.",
 	"nvsentinel.socket":    "The socket of its platform connector.",
 	"nvsentinel.node_name": "The node's name in those events. If it is empty, that of `[kubernetes]` is used.",
-	"nvsentinel.all_checks": "Whether every check is sent, and not only those of Fabric Manager, the switches and the " +
-		"services.",
+	"nvsentinel.all_checks": "Whether every check is sent, and not only those of Fabric Manager, the switches " +
+		"and the services.",
 	"nvsentinel.remediate": "Whether NVSentinel is asked to act. It cannot be combined with `recovery.allow`.",
 
 	"slurm.node_name": "The node's name in Slurm. If it is empty, the short host name is used.",

@@ -84,7 +84,8 @@ func onNode(t *testing.T, name string, test func(*testing.T, *node)) {
 
 func newNode() *node {
 	n := &node{
-		booted: time.Now().Add(-time.Hour), units: map[string]*unit.State{}, reserved: map[shared.Purpose]shared.Holder{},
+		booted: time.Now().Add(-time.Hour), units: map[string]*unit.State{},
+		reserved:    map[shared.Purpose]shared.Holder{},
 		afterLaunch: func() {}, threads: func(int) proc.Threads { return proc.Threads{} },
 		files: fstest.MapFS{}, fails: map[string]error{}, resetTakes: resetTakes, resetResult: unit.Active,
 		config: config.Recovery{Clients: []string{dcgm}, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute},

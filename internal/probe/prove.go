@@ -53,7 +53,9 @@ func (p Probe) ProveGPU(ctx context.Context, target check.Device, faulty []check
 	}
 	holders, _ := p.Node.Procs.Holders() // open refuses if the list is not whole
 	gpus = slices.DeleteFunc(gpus, func(g GPU) bool {
-		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool { return h.Holds(g.DeviceFile()) && !p.harmless(h) })
+		inUse := slices.ContainsFunc(holders, func(h proc.Holder) bool {
+			return h.Holds(g.DeviceFile()) && !p.harmless(h)
+		})
 		return !isTarget(g) && (inUse || slices.Contains(faulty, g.Name))
 	})
 	record, _ := shared.Load[chain.Record](p.Dir, chain.RecordFile)

@@ -2,6 +2,7 @@ package board
 
 import (
 	"context"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
@@ -38,4 +39,15 @@ func Blind(err error, conditions ...check.Condition) []check.Gap {
 func (f *Fabric) Read(ctx context.Context, req check.Request, h Hardware) (fm.Config, fm.Message, error) {
 	config, failure, err := f.Explain(ctx, req, h)
 	return config, failure.Cause, err
+}
+
+// Names lists GPUs for a message.
+//
+// Deprecated: no check needs it.
+func Names(gpus []GPU) string {
+	names := make([]string, len(gpus))
+	for i, g := range gpus {
+		names[i] = string(g.Name)
+	}
+	return strings.Join(names, ", ")
 }

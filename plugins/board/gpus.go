@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
@@ -105,15 +104,6 @@ func (r Reading) Gaps(conditions ...check.Condition) []check.Gap {
 		return nil
 	}
 	return []check.Gap{{Codes: Codes(conditions...), Reason: r.Problem(), Waiting: r.Waiting}}
-}
-
-// Names lists GPUs for a message.
-func Names(gpus []GPU) string {
-	names := make([]string, len(gpus))
-	for i, g := range gpus {
-		names[i] = string(g.Name)
-	}
-	return strings.Join(names, ", ")
 }
 
 // Where returns the GPUs for which test is true.

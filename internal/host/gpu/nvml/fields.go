@@ -37,7 +37,7 @@ func (d *device) fieldsIf(ok func(Result) bool, link int, ids ...int) map[int]ui
 // which say that there is no answer now, and a zero is not taken for one.
 func (d *device) newerField(id int, ok func(Result) bool) uint64 {
 	return d.fieldsIf(func(r Result) bool {
-		telling := r.Return == gpu.OK || r.Return.Inconclusive() || r.Return == gpu.Lost || r.Return == gpu.ResetRequired
-		return telling && ok(r)
+		noAnswer := r.Return.Inconclusive() || r.Return == gpu.Lost || r.Return == gpu.ResetRequired
+		return (r.Return == gpu.OK || noAnswer) && ok(r)
 	}, 0, id)[id]
 }

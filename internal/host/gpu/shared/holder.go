@@ -29,7 +29,8 @@ func IsDaemon(id proc.Identity) bool {
 func (s Snapshot) InUse(h proc.Holder, devices []check.Device) string {
 	var held []string
 	for _, d := range devices {
-		if slices.ContainsFunc(s.GPUs, func(g gpu.GPU) bool { return g.Address == d.Address && h.Holds(g.DeviceFile()) }) {
+		isHeld := func(g gpu.GPU) bool { return g.Address == d.Address && h.Holds(g.DeviceFile()) }
+		if slices.ContainsFunc(s.GPUs, isHeld) {
 			held = append(held, string(d.Entity))
 		}
 	}
