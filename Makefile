@@ -70,7 +70,7 @@ $(RELEASED_DEB):
 GUEST := FABRICWARDEN_DEB=$(DEB) FABRICWARDEN_RPM=$(RPM) FABRICWARDEN_RELEASED_DEB=$(RELEASED_DEB) \
 	go test ./e2e -tags e2e -count=1 -timeout 120m -v
 
-# CASE is a regular expression, such as CASE=slurm. Without one, the field cases that the simulator plays are left out.
+# CASE is a regular expression, such as CASE=slurm. Without one, the cases that the simulator plays too are left out.
 e2e: deb rpm $(RELEASED_DEB) $(if $(CASE),,e2e-schedulers)
 	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
 

@@ -27,8 +27,9 @@ func TestGuest(t *testing.T) {
 	g := boot(t)
 	for _, name := range cases {
 		t.Run(strings.TrimSuffix(filepath.Base(name), ".sh"), func(t *testing.T) {
-			if testing.Short() && strings.Contains(filepath.Base(name), "-case") {
-				t.Skip("the simulator plays this field case too; `make e2e CASE=.` runs it here")
+			script, _ := os.ReadFile(name)
+			if testing.Short() && strings.Contains(string(script), "# The simulator plays this too.") {
+				t.Skip("the simulator plays this too; `make e2e CASE=.` runs it here")
 			}
 			g.run(t, name)
 		})

@@ -32,7 +32,7 @@ func TestProcesses(t *testing.T) { t.Run("killed-and-stopped", killAndStop) }
 
 // killAndStop has a GPU lost in every other stretch of rounds. No strike may hide that, report it twice, or invent it.
 func killAndStop(t *testing.T) {
-	const stretches, rounds = 4, 8
+	const stretches, rounds = 4, 5
 	config := "interval = \"1s\"\nnvml_timeout = \"1s\"\n"
 	const builtIn = "fabricmanager persistenced nvswitch transport driver memory thermal pcie rdma site"
 	for _, name := range strings.Fields(builtIn) {

@@ -1,4 +1,5 @@
 # A GPU left In Progress is pending in grace, and a finding only after stuck_threshold.
+# The simulator plays this too.
 fresh_board
 short_timers
 echo 'boot_grace = "1h"' >/etc/fabricwarden/conf.d/20-grace.toml

@@ -1,4 +1,5 @@
 healthy_node
+# The simulator plays this too.
 configure 'recovery.allow = ["start-unit", "fabric-reset"]'
 board install-fm 550.120
 not systemctl restart $FM

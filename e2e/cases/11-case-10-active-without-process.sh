@@ -1,4 +1,5 @@
 healthy_node
+# The simulator plays this too.
 override $FM '[Service]' 'Type=oneshot' 'RemainAfterExit=yes' 'PIDFile='
 systemctl restart $FM
 eventually node_is warning FABRIC_MANAGER_RESTARTED

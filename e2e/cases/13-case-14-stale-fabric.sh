@@ -1,4 +1,5 @@
 # With the poll an hour away, the log is followed through a rotation and a truncation.
+# The simulator plays this too.
 healthy_node
 configure 'interval = "1h"'
 mv /var/log/fabricmanager.log /var/log/fabricmanager.log.1

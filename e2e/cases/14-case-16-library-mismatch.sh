@@ -1,4 +1,5 @@
 healthy_node
+# The simulator plays this too.
 configure 'recovery.allow = ["start-unit", "fabric-reset"]'
 board set init 18
 eventually node_is unhealthy DRIVER_LIBRARY_MISMATCH

@@ -1,4 +1,5 @@
 healthy_node
+# The simulator plays this too.
 configure 'nvml_timeout = "4s"'
 eventually node_is healthy
 board set hang 1

@@ -1,4 +1,5 @@
 fresh_board
+# The simulator plays this too.
 short_timers
 kernel_says "NVRM: Xid (PCI:0000:91:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."
 kernel_says 'nvidia-nvswitch1: SXid (PCI:0000:06:00.0): 20034, Fatal, Link 48 LTSSM Fault Up'

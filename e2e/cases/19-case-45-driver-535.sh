@@ -1,4 +1,5 @@
 fresh_board
+# The simulator plays this too.
 short_timers
 override fabricwarden '[Service]' 'Environment=LD_LIBRARY_PATH=/opt/standin/535'
 start_agent

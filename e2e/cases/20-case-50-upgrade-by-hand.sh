@@ -1,4 +1,5 @@
 healthy_node
+# The simulator plays this too.
 configure 'recovery.allow = ["start-unit", "fabric-reset"]'
 fabricwarden pause --reason upgrade -- bash -c "
 	systemctl stop $FM nvidia-persistenced

@@ -1,4 +1,5 @@
 # Fabric Manager starts too early and nvidia-persistenced not at all. start-unit cures both, after grace.
+# The simulator plays this too.
 healthy_node
 configure 'recovery.allow = ["start-unit", "fabric-reset"]' 'boot_grace = "1h"'
 echo 'failed to configure all the available GPUs or NVSwitches' >/etc/board/fm-fails

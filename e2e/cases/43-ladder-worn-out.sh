@@ -1,4 +1,5 @@
 # A failed remap goes straight to the site's command, once, and the node stays out.
+# The simulator plays this too.
 healthy_node
 printf '#!/bin/sh\ncat >>/run/board/tickets\n' >/usr/local/bin/open-ticket && chmod +x /usr/local/bin/open-ticket
 configure 'recovery.allow = ["start-unit", "gpu-reset", "fabric-reset", "reboot", "site-command"]' \
