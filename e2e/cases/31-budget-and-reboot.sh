@@ -1,5 +1,4 @@
 # A Fabric Manager that fails every time ends in failed, which outlasts a reboot. The shutdown raises nothing (case 49).
-# The simulator plays this too.
 healthy_node
 configure 'recovery.allow = ["fabric-reset"]' 'recovery.max_attempts = 2'
 echo 'unexpected error' >/etc/board/fm-fails
