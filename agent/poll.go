@@ -144,7 +144,7 @@ func (a *Agent) settled() bool {
 func (p *plugin) poll() {
 	a := p.agent
 	p.due, p.busy = false, true
-	a.health.Polling(p.spec.Name)
+	a.health.Polling(p.spec.Name, a.Node.Clock.Now())
 	if p.waitingSince == 0 {
 		p.asked = p.wanted
 	}

@@ -74,7 +74,11 @@ func (r *rig) exercise(rounds int) (seq uint64, mib float64) {
 	return seq, mib
 }
 
-const warmUp = 200
+const (
+	// startUp is a little more than the time after which the processes release what their start has touched.
+	startUp = 25 * time.Second
+	warmUp  = 200
+)
 
 // TestBenchSoak would take hours in the guest.
 func TestBenchSoak(t *testing.T) {
@@ -82,6 +86,7 @@ func TestBenchSoak(t *testing.T) {
 	parts(t, "soak")
 	if r := newRig(t, `interval = "1h"`); r != nil {
 		r.start()
+		time.Sleep(startUp)
 		first, before := r.exercise(warmUp)
 		last, after := r.exercise(rounds)
 		t.Logf("PSS after %d more transitions and at least %d polls: %.1f MiB / %.1f MiB before = %.3f",
@@ -101,6 +106,7 @@ func TestBenchCores(t *testing.T) {
 		r.start("strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "trace=sched_getaffinity",
 			"-e", "inject=sched_getaffinity:retval=16:poke_exit=@arg3="+mask)
 		defer r.stop()
+		time.Sleep(startUp)
 		_, mib := r.exercise(warmUp)
 		return mib
 	}

@@ -49,8 +49,8 @@ var help = map[string]string{
 		"does, `external` that a container does, and `none` that nothing does.",
 	"platform.gpus": "How many GPUs the node should have. With 0 the agent " +
 		"expects the most that it has seen.",
-	"platform.nvswitches":      "The same for NVSwitches.",
-	"platform.nvlinks_per_gpu": "The same for the links of each GPU.",
+	"platform.nvswitches":      "How many NVSwitches it should have, or 0 likewise.",
+	"platform.nvlinks_per_gpu": "How many links each GPU should have, or 0 likewise.",
 	"platform.ignore_gpus": "The PCI addresses of GPUs that are out of service on purpose. Their links and pairs are " +
 		"ignored too.",
 
@@ -117,9 +117,9 @@ var help = map[string]string{
 	"hooks.timeout":       "How long each command may take.",
 	"hooks.on_finding":    "The commands that run when a finding is raised or cleared.",
 	"hooks.on_degraded":   "The commands that run when recovery becomes `degraded`.",
-	"hooks.on_recovering": "The same for `recovering`.",
-	"hooks.on_healthy":    "The same for `healthy`.",
-	"hooks.on_failed":     "The same for `failed`.",
+	"hooks.on_recovering": "The commands that run when a repair begins.",
+	"hooks.on_healthy":    "The commands that run when recovery becomes `healthy` again.",
+	"hooks.on_failed":     "The commands that run when recovery becomes `failed`.",
 
 	"nvsentinel.enabled":   "Whether findings are sent to NVSentinel.",
 	"nvsentinel.socket":    "The socket of its platform connector.",

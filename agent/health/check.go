@@ -22,8 +22,8 @@ type checkState struct {
 	unread      []check.Entity
 	// awaited are the sources that the latest poll was waiting for.
 	awaited []check.Source
-	// polling is set while a poll is under way, in which the check may be waiting for any of its sources.
-	polling bool
+	// pollingSince is set while a poll is under way, in which the check may be waiting for any of its sources.
+	pollingSince check.Uptime
 	// freshAsOf is when the oldest fact was read, in the latest poll that left nothing waiting.
 	freshAsOf check.Uptime
 }
@@ -49,7 +49,7 @@ func (c *checkState) condition(code check.Code) (check.Condition, bool) {
 }
 
 func (c *checkState) take(report check.Report, asOf check.Uptime) {
-	c.answered, c.polling, c.awaited = true, false, nil
+	c.answered, c.pollingSince, c.awaited = true, 0, nil
 	for _, gap := range report.Gaps {
 		if gap.Waiting {
 			c.awaited = append(c.awaited, gap.Source)
@@ -66,9 +66,10 @@ func (c *checkState) take(report check.Report, asOf check.Uptime) {
 	}
 }
 
-// awaits reports whether the check is yet to say what a source holds.
-func (c *checkState) awaits(source check.Source) bool {
-	return c.polling || slices.Contains(c.awaited, source)
+// awaits reports whether the check is yet to say what a source held at that moment. A poll that began later does not
+// count, or polls that follow each other without a break would keep the caller waiting for ever.
+func (c *checkState) awaits(source check.Source, at check.Uptime) bool {
+	return (c.pollingSince > 0 && c.pollingSince <= at) || slices.Contains(c.awaited, source)
 }
 
 // failures sums up the gaps that are not waiting. A gap that is not confined to devices outweighs those that are.

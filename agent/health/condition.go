@@ -43,6 +43,8 @@ type conditionState struct {
 	timer     holdTimer
 	// regraded says that the severity has changed since the finding was raised.
 	regraded bool
+	// standsSince is when it was confirmed with no known cause, and zero while it is not.
+	standsSince check.Uptime
 	// endReason is why the finding ended, if not simply because it is no longer seen.
 	endReason string
 	causality

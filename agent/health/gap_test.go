@@ -170,7 +170,7 @@ func TestASymptomWaitsForAPollThatIsReadingTheSameSource(t *testing.T) {
 	now := health.Moment{Up: second(1)}
 	e.Observe("two", now.Up, check.Report{}, now)
 
-	e.Polling("two")
+	e.Polling("two", now.Up)
 	e.Observe("one", now.Up, check.Report{Observations: []check.Observation{{Code: "SYMPTOM"}}}, now)
 	if raised := e.Advance(now.Up); len(raised) > 0 {
 		t.Errorf("before the other check has answered: %s", raised[0].Message)

@@ -37,13 +37,13 @@ func (e *Engine) Codes() []check.Code {
 }
 
 // Polling records that a poll of the check is under way, until the next Observe, Fail or Resume.
-func (e *Engine) Polling(name string) { e.check(name).polling = true }
+func (e *Engine) Polling(name string, now check.Uptime) { e.check(name).pollingSince = now }
 
 // Fail records that a check gave no report. It raises nothing and clears nothing.
 func (e *Engine) Fail(name, reason string, now check.Uptime) {
 	c := e.check(name)
 	c.answered, c.complete, c.unavailable, c.unread, c.freshAsOf = true, true, reason, nil, now
-	c.polling, c.awaited = false, nil
+	c.pollingSince, c.awaited = 0, nil
 	for _, t := range e.conditions {
 		if t.Check == name {
 			t.markUnavailable()

@@ -41,7 +41,7 @@ func (e *Engine) Advance(now check.Uptime) []status.Transition {
 	e.runTimers(now)
 	changes := e.notices
 	e.notices = nil
-	changes = append(changes, e.report()...)
+	changes = append(changes, e.report(now)...)
 	e.endGraceEarly(now)
 	e.runTimers(now)
 	// A cause must be resolved as gone before it is forgotten, or its symptoms would still point to it.
@@ -53,14 +53,15 @@ func (e *Engine) Advance(now check.Uptime) []status.Transition {
 }
 
 // report returns what is raised before what is cleared, so that the node never seems well in between.
-func (e *Engine) report() []status.Transition {
+func (e *Engine) report(now check.Uptime) []status.Transition {
 	e.resolveCauses()
 	// Until every check has answered, what looks like a cause may turn out to be a symptom.
 	allAnswered := !slices.ContainsFunc(e.checks, func(c *checkState) bool { return !c.answered })
 	var raised, cleared []status.Transition
 	for _, t := range e.sorted() {
 		t.Silent = t.Silent && t.silenced
-		switch stands := t.confirmed() && t.root == nil; {
+		stands := t.noteStanding(now)
+		switch {
 		case e.frozen(t.Key):
 		case t.silenced:
 			cleared = append(cleared, e.reportSilenced(t)...)
@@ -84,6 +85,16 @@ func (e *Engine) report() []status.Transition {
 	return append(raised, cleared...)
 }
 
+// noteStanding reports whether the condition is confirmed and has no known cause, and remembers since when.
+func (t *conditionState) noteStanding(now check.Uptime) bool {
+	if !t.confirmed() || t.root != nil {
+		t.standsSince = 0
+		return false
+	}
+	t.standsSince = cmp.Or(t.standsSince, now)
+	return true
+}
+
 // causeMayFollow reports whether another check, which could name the cause of a state, still waits for a source that
 // this one has read. They share that read, so its report is about to come.
 func (e *Engine) causeMayFollow(t *conditionState) bool {
@@ -95,7 +106,7 @@ func (e *Engine) causeMayFollow(t *conditionState) bool {
 	for _, other := range e.checks {
 		awaited := func(s check.Source) bool {
 			wasRead := slices.Contains(symptom.Sources, s) && !slices.Contains(own.awaited, s)
-			return wasRead && other != own && other.awaits(s)
+			return wasRead && other != own && other.awaits(s, t.standsSince)
 		}
 		for _, code := range t.CausedBy {
 			if cause, _ := other.condition(code); slices.ContainsFunc(cause.Sources, awaited) {
