@@ -8,11 +8,11 @@ eventually node_is unhealthy FABRIC_MANAGER_NOT_RUNNING
 eventually prints 'no space left' fabricwarden status
 prints 'the intent cannot be saved' fabricwarden repair
 rm /var/lib/fabricwarden/filler
-mount -o remount,ro /var/lib/fabricwarden
+eventually mount -o remount,ro /var/lib/fabricwarden
 eventually prints 'read-only file system' fabricwarden repair
 mount -o remount,rw /var/lib/fabricwarden
 eventually grep -q FABRIC_MANAGER_NOT_RUNNING /var/lib/fabricwarden/state.json
-rm -r /var/lib/prometheus/node-exporter
+eventually rm -r /var/lib/prometheus/node-exporter # the agent may be writing in it
 eventually grep -q FABRIC_MANAGER_NOT_RUNNING $TEXTFILE
 
 for step in '+1 day' '-2 days' '+1 day'; do
