@@ -13,7 +13,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// series holds the metrics by their names. A client_golang registry would do the same at three times the cost.
+// series holds the metrics by their names. A client_golang registry would do the same at twice the cost.
 type series map[string]*dto.MetricFamily
 
 func (s series) append(m check.Metric) {

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unmapStartUp lets go of the program's pages, most of which only its start has touched. What is
-// needed again comes back from the page cache, and the kernel reclaims the rest sooner than if it were mapped.
+// unmapStartUp lets go of the program's pages, most of which only its start has touched. What is needed again
+// comes back from the page cache, and the kernel reclaims the rest sooner than if it were mapped.
 func unmapStartUp() {
 	smaps, _ := os.ReadFile("/proc/self/smaps")
 	var start, end uintptr

@@ -126,7 +126,7 @@ func (d *Device) followUntilInterrupted(ctx context.Context, readable func()) er
 	_ = d.file.SetReadDeadline(time.Time{})
 	return conn.Read(func(uintptr) bool {
 		readable()
-		return ctx.Err() != nil // the line above may have undone the interrupt for that
+		return ctx.Err() != nil // clearing the deadline may have undone its interrupt
 	})
 }
 
