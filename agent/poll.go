@@ -11,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
@@ -222,7 +223,7 @@ func (p *plugin) noteWaiting(report check.Report, now check.Uptime) {
 		p.waitingSince = 0
 	case p.waitingSince == 0:
 		p.waitingSince = now
-	case now.Sub(p.waitingSince) > p.agent.Config.NVMLTimeout+p.spec.Timeout:
+	case now.Sub(p.waitingSince) > p.agent.Config.NVMLTimeout+shared.SettleTime+p.spec.Timeout:
 		p.waitingSince = 0
 		for i, gap := range report.Gaps {
 			if gap.Waiting {

@@ -33,6 +33,7 @@ func (b builtIn) Observe(ctx context.Context, req check.Request) (check.Report, 
 	default:
 	}
 	report, err := b.Check.Observe(ctx, req)
+	b.env.NoteTrouble(req, b.Conditions(), report)
 	b.env.NameJobs(req, b.Conditions(), report)
 	return report, err
 }

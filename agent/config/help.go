@@ -41,8 +41,9 @@ var help = map[string]string{
 		"load or `resume`. This is the grace.",
 	"stuck_threshold": "How long a fault that may clear by itself must last before it is reported. This is the hold " +
 		"of most conditions.",
-	"settle":         "How long a unit that was stopped cleanly may stay down before it is reported.",
-	"nvml_timeout":   "How long one read of all GPUs may take before the driver counts as hung.",
+	"settle": "How long a unit that was stopped cleanly may stay down before it is reported.",
+	"nvml_timeout": "How long one read of all GPUs may take before the driver counts as hung. " +
+		"A read that has to boot a GPU gets 30 s more.",
 	"min_confidence": "Predictions with a lower confidence are ignored, whichever check makes them.",
 
 	"platform.fabric_manager": "Who runs Fabric Manager. `auto` goes by the hardware, `required` says that this host " +
@@ -110,8 +111,8 @@ var help = map[string]string{
 	"transport.breaker_reset": "After this time it gives that transport one more try.",
 	"transport.step_timeout":  "How long one copy may take, including the CUDA contexts that it needs.",
 
-	"probe.min_bandwidth": "The GB/s that a pair on NVLink must reach. With 0 that is half of its links' nominal " +
-		"rate.",
+	"probe.min_bandwidth": "The GB/s that a pair on NVLink must reach. With 0 that is half of its links' " +
+		"rate on the wire.",
 	"probe.every": "How often the agent probes an idle node. With 0 it never does.",
 
 	"hooks.timeout":       "How long each command may take.",

@@ -18,9 +18,6 @@ import (
 // GuardPlatform refuses where NVIDIA does not support a reset of one GPU alone.
 const GuardPlatform status.Guard = "platform"
 
-// nvlink3 is NVML's number for the NVLink of Ampere. Older linked GPUs can only be reset together.
-const nvlink3 = 4
-
 // gpuReset leaves Fabric Manager and the other GPUs as they are.
 var gpuReset = &rung{
 	Descriptor: recovery.Descriptor{
@@ -92,7 +89,7 @@ func (s survey) resetAlone(env Env, c recovery.Candidate, monitors []string, ans
 
 // whyNotAlone follows the table in the manual of nvidia-smi. Is tests the GPU.
 func whyNotAlone(env Env, switched bool, is func(test func(gpu.GPU) bool) bool) error {
-	oldLink := func(l gpu.Link) bool { return l.Up && l.Version > 0 && l.Version < nvlink3 }
+	linkedAndOld := func(g gpu.GPU) bool { return g.LinksUp() > 0 && g.Product.Architecture.Before(gpu.Ampere) }
 	switch {
 	case slices.Contains(env.Ignored, env.only.Address):
 		return errors.New("it is in ignore_gpus")
@@ -100,7 +97,7 @@ func whyNotAlone(env Env, switched bool, is func(test func(gpu.GPU) bool) bool) 
 		return errors.New("it belongs to a virtual machine")
 	case platform.IsPrimary(env.Files, env.only.Address):
 		return errors.New("it is the primary GPU, which nvidia-smi does not reset")
-	case is(func(g gpu.GPU) bool { return slices.ContainsFunc(g.Links, oldLink) }):
+	case is(linkedAndOld):
 		return errors.New("GPUs before Ampere that are linked by NVLink can only be reset together")
 	case !switched && is(func(g gpu.GPU) bool { return g.Fabric.State != gpu.NoFabric }):
 		return errors.New("it is part of a fabric whose switches are not on this node")

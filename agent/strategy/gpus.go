@@ -38,7 +38,7 @@ func surveyGPUs(env Env, c recovery.Candidate) gpuSurvey {
 		return slices.Contains(env.Ignored, g.Address) && !read(g.Address)
 	})}
 	s.whole = len(s.known) == len(snapshot.GPUs)
-	stale := snapshot.Started < c.LookedAt || snapshot.Problem() != "" || len(snapshot.GPUs) == 0
+	stale := snapshot.AsOf() < c.LookedAt || snapshot.Problem() != "" || len(snapshot.GPUs) == 0
 	// NVML often gives no address along with an error, so those errors can only be counted.
 	needsReset, otherErrors := 0, 0
 	for _, g := range snapshot.GPUs {
@@ -76,10 +76,7 @@ func surveyGPUs(env Env, c recovery.Candidate) gpuSurvey {
 
 // get returns what is known of one GPU.
 func (s gpuSurvey) get(address string) (gpu.GPU, bool) {
-	if i := slices.IndexFunc(s.known, func(g gpu.GPU) bool { return g.Address == address }); i >= 0 {
-		return s.known[i], true
-	}
-	return gpu.GPU{}, false
+	return gpu.At(s.known, address)
 }
 
 func (s gpuSurvey) anyGPU(test func(gpu.GPU) bool) bool { return slices.ContainsFunc(s.known, test) }
@@ -136,6 +133,8 @@ func whyNotResettable(env Env) error {
 	}
 	idleDRM := read("parameters/modeset") == "N" && (read("refcnt") == "0" || read("refcnt") == "")
 	switch {
+	case env.Confidential():
+		return errors.New("this is a confidential guest, where a GPU is unusable once its persistence mode has been off")
 	case platform.ModuleLoaded(env.Files, "nvidia_drm") && !idleDRM:
 		return errors.New("the nvidia_drm module is loaded and holds the GPUs; " +
 			"unload it with `modprobe -r nvidia_drm`, or load it with modeset=0")

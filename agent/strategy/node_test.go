@@ -109,9 +109,10 @@ func (n *node) env() strategy.Env {
 	return strategy.Env{
 		Node: host.Node{
 			Clock: bubbleClock{n: n}, Files: n.files, Units: units{n: n}, Procs: procs{n: n}, GPUs: gpus{n: n},
-			Journal:  func(context.Context, string, ...string) ([]unit.Entry, error) { return n.journal, nil },
-			LookPath: func(program string) (string, error) { return program, n.fails["look for "+program] },
-			Volatile: func(string) (string, error) { return n.volatile, n.fails["volatile"] },
+			Journal:      func(context.Context, string, ...string) ([]unit.Entry, error) { return n.journal, nil },
+			LookPath:     func(program string) (string, error) { return program, n.fails["look for "+program] },
+			Confidential: func() bool { return false },
+			Volatile:     func(string) (string, error) { return n.volatile, n.fails["volatile"] },
 			Run: func(ctx context.Context, c command.Command) ([]byte, error) {
 				n.commands = append(n.commands, c)
 				return nil, n.call(ctx, strings.Join(c.Argv, " "))

@@ -68,8 +68,11 @@ func TestGuardsOfOneGPU(t *testing.T) {
 		c := &n.candidate
 		c.Strategy, c.Target, c.Device = check.GPUReset, "gpu1", c.Devices[1]
 	}
-	links := func(version int, up bool) func(*node) {
-		return func(n *node) { n.snapshot.GPUs[1].Links = []gpu.Link{{Version: version, Up: up}} }
+	links := func(architecture gpu.Architecture, up bool) func(*node) {
+		return func(n *node) {
+			n.snapshot.GPUs[1].Product.Architecture = architecture
+			n.snapshot.GPUs[1].Links = []gpu.Link{{Up: up}}
+		}
 	}
 	noFabric := func(n *node) { n.candidate.Units = n.candidate.Units[1:]; n.end(fm, unit.Inactive) }
 	guest := file("proc/cpuinfo", "flags : hypervisor")
@@ -85,9 +88,9 @@ func TestGuardsOfOneGPU(t *testing.T) {
 			func(n *node) { n.units[dcgm].Dependents = []string{fm} }, "cannot dependents",
 		},
 		"no switch":                    {all(withoutSwitch, noFabric), ""},
-		"Volta, linked":                {links(2, true), "cannot platform"},
-		"Volta, alone":                 {links(2, false), ""},
-		"Ampere":                       {links(4, true), ""},
+		"Volta, linked":                {links(gpu.Volta, true), "cannot platform"},
+		"Volta, alone":                 {links(gpu.Volta, false), ""},
+		"Ampere":                       {links(gpu.Ampere, true), ""},
 		"a tray":                       {func(n *node) { clear(n.files) }, "cannot platform"},
 		"a guest":                      {all(withoutSwitch, guest), "cannot platform"},
 		"a guest with the whole board": {guest, ""},

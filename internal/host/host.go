@@ -7,12 +7,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
@@ -38,6 +40,8 @@ type Node struct {
 	LookPath         func(program string) (string, error)
 	// Volatile says why a folder may not outlast a reboot, or returns "".
 	Volatile func(dir string) (string, error)
+	// Confidential reports whether the node is a virtual machine whose memory the hypervisor cannot read.
+	Confidential func() bool
 }
 
 // Local is this machine. The GPU lock and snapshot live in runtimeDir.
@@ -52,5 +56,6 @@ func Local(runtimeDir string) Node {
 		RunScript:        command.RunScript,
 		LookPath:         exec.LookPath,
 		Volatile:         volatile,
+		Confidential:     sync.OnceValue(func() bool { return platform.IsConfidential(os.DirFS("/")) || isolatedByHyperV() }),
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// floorShare is the share of its links' nominal rate below which a pair is slow. A good one reaches three quarters.
+	// floorShare is the share of its links' rate on the wire below which a pair is slow. A good one reaches 3/4.
 	floorShare = 0.5
 	// retimeFor is how long a pair that seems slow is given to show its best, since an idle GPU has low clocks.
 	retimeFor = 200 * time.Millisecond

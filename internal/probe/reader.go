@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
@@ -26,6 +27,7 @@ func (s *Session) Read(ctx context.Context) (shared.Snapshot, error) {
 		return snapshot, err
 	}
 	snapshot.Started = began
+	snapshot.Surveyed = began
 	if problem := snapshot.Problem(); problem != "" {
 		err = errors.New(problem)
 	}
@@ -77,10 +79,16 @@ type lateReader struct {
 func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Session, flags ...string) (T, error) {
 	var value T
 	timeout := s.probe.NVMLTimeout
+	var order gpu.Order
+	// While no worker runs, nothing holds the GPUs.
+	if slices.ContainsFunc(s.Board.GPUs, GPU.ShutsDownWhenIdle) {
+		order.Settle = shared.SettleTime
+		timeout += shared.SettleTime
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("NVML did not answer within %s", timeout))
 	defer cancel()
 	var stdout, stderr command.Capped
-	cmd := shared.ReaderCommand(ctx, shared.Read{Library: s.Board.Library, Timeout: timeout}, flags...)
+	cmd := shared.ReaderCommand(ctx, shared.Read{Library: s.Board.Library, Timeout: timeout}, order, flags...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := s.workers.start(cmd); err != nil {
 		return value, fmt.Errorf("cannot start the NVML reader: %w", err)

@@ -42,7 +42,10 @@ func (p Probe) open(ctx context.Context, gpus []GPU, board Board) (*Session, err
 	if err != nil {
 		return nil, Refusal{err}
 	}
-	w := &workers{lock: lock, library: "libcuda.so.1", size: p.Size, timeout: p.StepTimeout, started: map[int]bool{}}
+	w := &workers{
+		lock: lock, library: "libcuda.so.1", size: p.Size, started: map[int]bool{},
+		timeout: p.StepTimeout, startTimeout: p.StepTimeout + p.NVMLTimeout + shared.SettleTime,
+	}
 	if nvml := board.Library; nvml != "" {
 		w.library = path.Join(path.Dir(nvml), w.library)
 	}

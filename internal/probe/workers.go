@@ -35,8 +35,9 @@ type workers struct {
 	library string
 	uuids   []string
 	size    int
-	timeout time.Duration
-	running [2]*worker
+	// timeout is that of a step. CUDA's start has its own, since it may have to boot every GPU.
+	timeout, startTimeout time.Duration
+	running               [2]*worker
 	// stuck is set once a worker will not die. No other is started beside it.
 	stuck error
 
@@ -107,7 +108,7 @@ func (w *workers) ask(ctx context.Context, role int, req cuda.Request) (cuda.Rep
 	if err := w.ensure(ctx, role); err != nil {
 		return cuda.Reply{}, err
 	}
-	return w.exchange(ctx, w.running[role], req)
+	return w.exchange(ctx, w.running[role], req, w.timeout)
 }
 
 func (w *workers) ensure(ctx context.Context, role int) error {
@@ -131,7 +132,8 @@ func (w *workers) ensure(ctx context.Context, role int) error {
 		close(started.exited)
 	}()
 	w.running[role] = started
-	_, err := w.exchange(ctx, started, cuda.Request{Op: cuda.Start, Library: w.library, Size: w.size})
+	start := cuda.Request{Op: cuda.Start, Library: w.library, Size: w.size}
+	_, err := w.exchange(ctx, started, start, w.startTimeout)
 	if err != nil {
 		w.stop()
 	}
@@ -139,8 +141,10 @@ func (w *workers) ensure(ctx context.Context, role int) error {
 }
 
 // exchange ends all workers after anything that leaves one unfit to go on.
-func (w *workers) exchange(ctx context.Context, to *worker, req cuda.Request) (cuda.Reply, error) {
-	w.lock.Renew(to.cmd.Process.Pid, w.timeout+2*stopTimeout)
+func (w *workers) exchange(
+	ctx context.Context, to *worker, req cuda.Request, timeout time.Duration,
+) (cuda.Reply, error) {
+	w.lock.Renew(to.cmd.Process.Pid, timeout+2*stopTimeout)
 	var reply cuda.Reply
 	answered := make(chan error, 1)
 	go func() {
@@ -152,8 +156,8 @@ func (w *workers) exchange(ctx context.Context, to *worker, req cuda.Request) (c
 	case err = <-answered:
 	case <-ctx.Done():
 		err = context.Cause(ctx)
-	case <-time.After(w.timeout):
-		err = fmt.Errorf("%w: no answer within %s", chain.ErrHung, w.timeout)
+	case <-time.After(timeout):
+		err = fmt.Errorf("%w: no answer within %s", chain.ErrHung, timeout)
 	}
 	switch {
 	case err != nil:

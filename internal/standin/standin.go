@@ -26,12 +26,28 @@ type Part struct {
 var (
 	NVML          = Part{"lib/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=580"}}
 	OldNVML       = Part{"535/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=535"}}
+	NVML550       = Part{"550/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=550"}}
 	AncientNVML   = Part{"470/libnvidia-ml.so.1", "nvml.c", []string{"-shared", "-DDRIVER=470"}}
 	CUDA          = Part{"cuda/libcuda.so.1", "cuda.c", []string{"-shared"}}
 	SMI           = Part{"smi/nvidia-smi", "smi.c", []string{"-DDRIVER=580"}}
 	OldSMI        = Part{"535/nvidia-smi", "smi.c", []string{"-DDRIVER=535"}}
 	FabricManager = Part{"bin/nv-fabricmanager", "fabricmanager.c", nil}
 )
+
+// KernelDriver is the part that stands in for the kernel driver below NVIDIA's own library. Source is the unpacked
+// source of the open kernel modules of that version.
+func KernelDriver(source, version string) Part {
+	flags := []string{"-shared", fmt.Sprintf("-DDRIVER_VERSION=%q", version)}
+	for _, dir := range KernelHeaders {
+		flags = append(flags, "-isystem", filepath.Join(source, dir))
+	}
+	return Part{"driver.so", "driver.c", flags}
+}
+
+// KernelHeaders are the folders of that source which KernelDriver needs.
+var KernelHeaders = []string{
+	"kernel-open/common/inc", "src/nvidia/arch/nvalloc/unix/include", "src/common/sdk/nvidia/inc",
+}
 
 // Exporting returns a library that exports only the symbols which a linker version script lists.
 func (p Part) Exporting(script string) Part {

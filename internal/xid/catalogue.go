@@ -3,7 +3,7 @@ package xid
 import "slices"
 
 // Catalogue follows the immediate actions in NVIDIA's Xid catalogue of 2025-10-29. Where that assigns none, or only
-// refers to support, the Xid is a warning.
+// refers to support, the Xid is a warning. It lacks Xids 173 to 176, which go by their names in the driver.
 var Catalogue = []Row{
 	// What a job brings on itself. The GPU is fine for the next one.
 	row(JobFault, "a job's work stopped making progress, and the watchdog ended it", 8),
@@ -38,6 +38,8 @@ var Catalogue = []Row{
 	row(Harmless, "the circuit that smooths power draw was turned on or off", 162, 163),
 	row(Harmless, "the Xid 48 beside it was in DRAM", 171),
 	row(Harmless, "the Xid 48 beside it was in SRAM", 172),
+	row(Harmless, "the driver ended a job's work without telling the job", 174),
+	row(Harmless, "errors on the PCIe link were corrected; the pcie check judges their rate", 176),
 
 	row(Reset, "the GPU stopped processing, and a wait for it timed out", 46),
 	{Numbers: []int{48}, Class: Reset, code: MemoryError, Meaning: "an uncorrectable (double-bit) memory error"},
@@ -50,7 +52,6 @@ var Catalogue = []Row{
 		Numbers: []int{95}, Class: Reset, code: MemoryError,
 		Meaning: "an uncorrectable memory error was not contained, and hit every job on the GPU",
 	},
-	row(Reset, "a switch between contexts timed out", 109),
 	row(Reset, "the GPU's hardware reported a security fault", 110),
 	row(Reset, "the GSP firmware did not answer in time", 119),
 	row(Reset, "the GSP firmware has crashed", 120),
@@ -63,6 +64,14 @@ var Catalogue = []Row{
 	row(Reset, "software took an NVLink down without warning", 155),
 	row(Reset, "a faulty part of the GPU is marked to be taken out of use", 156),
 	row(Reset, "the GPU had a fatal timeout", 158),
+	row(Reset, "an error on the link to the Grace CPU, which nvidia-uvm and so every CUDA job depends on", 159),
+	row(Reset, "the link to the Grace CPU has failed", 173),
+
+	{
+		Numbers: []int{contextSwitchXid}, Class: ByDriver, Meaning: "a switch between contexts timed out, which a job can cause",
+		Rule: "From driver 565 on it is an event, since the driver asks for a reset itself if the GPU needs one. " +
+			"With an older driver it raises GPU_RESET_REQUIRED.",
+	},
 
 	{Numbers: []int{79}, Class: Reboot, code: GPULost, Meaning: "the GPU has fallen off the bus"},
 	row(Reboot, "the keys for confidential computing could not be rotated", 151),
@@ -93,9 +102,9 @@ var Catalogue = []Row{
 	row(Warning, "the card's auxiliary power is not connected; check its cables", 54),
 	row(Warning, "a vGPU could not start; check that the host's and the guest's drivers go together", 78),
 	row(Warning, "a video encoder failed; NVIDIA says to contact support", 142),
-	row(Warning, "an error on the link to the Grace CPU; look for messages from nvidia-uvm", 159),
 	row(Warning, "the circuit that smooths power draw is near or at the end of its life", 164, 165),
 	row(Warning, "a newer error, for which NVIDIA has assigned no action", span(166, 170)...),
+	row(Warning, "an error in the GPU's memory subsystem, for which NVIDIA has published no action", 175),
 	row(Warning, "an error that NVIDIA lists as no longer used; it says to contact support", slices.Concat(
 		span(1, 7), span(15, 24), span(26, 30), span(33, 36), span(49, 53), span(55, 59), span(111, 118),
 		span(122, 125), []int{9, 10, 12, 42, 47, 61, 65, 73, 81, 87, 90, 91, 138})...),

@@ -4,6 +4,8 @@ package xid
 import (
 	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/fabricwarden/fabricwarden/check"
 )
@@ -27,8 +29,9 @@ const Contained check.Code = "CONTAINED"
 
 // The Xids that more than their own row depends on.
 const (
-	ContainedXid = 94
-	RecoveryXid  = 154
+	ContainedXid     = 94
+	contextSwitchXid = 109
+	RecoveryXid      = 154
 )
 
 // Class is what an Xid calls for.
@@ -43,14 +46,16 @@ const (
 	Reboot   Class = "needs a reboot"
 	Replace  Class = "needs a replacement"
 	ByLine   Class = "depends on the line"
+	ByDriver Class = "depends on the driver"
 )
 
 // classCodes are the conditions of the rows that name none of their own.
 var classCodes = map[Class]check.Code{
-	Warning: Unrecognised,
-	Reset:   ResetRequired,
-	Reboot:  RebootRequired,
-	Replace: MemoryFailed,
+	Warning:  Unrecognised,
+	Reset:    ResetRequired,
+	ByDriver: ResetRequired,
+	Reboot:   RebootRequired,
+	Replace:  MemoryFailed,
 }
 
 // Row is what is known of one Xid, or of several that mean the same.
@@ -58,7 +63,7 @@ type Row struct {
 	Numbers []int
 	Class   Class
 	Meaning string
-	// Rule says how a line of the class ByLine is read.
+	// Rule says how an Xid of the class ByLine or ByDriver is judged.
 	Rule string
 	// Override is set if the site has chosen the class.
 	Override Override
@@ -73,6 +78,21 @@ func (r Row) Code(detail string) check.Code {
 		return r.decode(detail)
 	}
 	return cmp.Or(r.code, classCodes[r.Class])
+}
+
+// DependsOnDriver reports whether an Xid is of the class ByDriver.
+func DependsOnDriver(number int) bool { return number == contextSwitchXid }
+
+// firstWithActions is the first series of drivers that tells each GPU's recovery action.
+const firstWithActions = 565
+
+// CodeUnder is Code for a line that a driver of the given version has logged. An unknown version counts as an old one.
+func (r Row) CodeUnder(driver, detail string) check.Code {
+	series, _, _ := strings.Cut(driver, ".")
+	if number, _ := strconv.Atoi(series); r.Class == ByDriver && number >= firstWithActions {
+		return ""
+	}
+	return r.Code(detail)
 }
 
 // is reports whether the row already does what an override asks for. A pending remap is not fatal, as "reset" is.

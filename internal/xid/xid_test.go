@@ -14,7 +14,7 @@ func TestTheCatalogueHasEachNumberOnce(t *testing.T) {
 			rows[number]++
 		}
 	}
-	const last = 172
+	const last = 176
 	for number := 1; number <= last; number++ {
 		if rows[number] != 1 {
 			t.Errorf("Xid %d has %d rows", number, rows[number])
@@ -27,20 +27,39 @@ func TestWhatEachNumberRaises(t *testing.T) {
 		"": {
 			8, 11, 13, 14, 25, 31, 32, 37, 38, 39, 40, 41, 43, 44, 45, 60, 66, 67, 68, 69, 70, 71, 72, 75, 76, 77, 80,
 			82, 83, 84, 85, 86, 88, 89, 92, 93, 96, 105, 106, 107, 108, 121, 126, 135, 137, 139, 141, 152, 153, 157,
-			160, 161, 162, 163, 171, 172,
+			160, 161, 162, 163, 171, 172, 174, 176,
 		},
-		xid.ResetRequired:  {46, 62, 109, 110, 119, 120, 136, 143, 155, 156, 158},
+		xid.ResetRequired:  {46, 62, 109, 110, 119, 120, 136, 143, 155, 156, 158, 159, 173},
 		xid.MemoryError:    {48, 95, 140},
 		xid.MemoryFailed:   {64},
 		xid.RemapPending:   {63},
 		xid.GPULost:        {79},
 		xid.RebootRequired: {151},
-		xid.Unrecognised:   {0, 1, 54, 61, 78, 138, 142, 159, 164, 170, 173, 999},
+		xid.Unrecognised:   {0, 1, 54, 61, 78, 138, 142, 164, 170, 175, 177, 999},
 	} {
 		for _, number := range numbers {
 			if got := xid.Overrides(nil).Lookup(number).Code("any text"); got != want {
 				t.Errorf("Xid %d raises %q, want %q", number, got, want)
 			}
+		}
+	}
+}
+
+func TestXid109IsLeftToADriverThatHasRecoveryActions(t *testing.T) {
+	for _, c := range []struct {
+		driver    string
+		overrides xid.Overrides
+		want      check.Code
+	}{
+		{"", nil, xid.ResetRequired},
+		{"560.35.05", nil, xid.ResetRequired},
+		{"565.57.01", nil, ""},
+		{"1000.1", nil, ""},
+		{"580.95.05", xid.Overrides{109: "reset"}, xid.ResetRequired},
+		{"535.261.03", xid.Overrides{109: "ignore"}, ""},
+	} {
+		if got := c.overrides.Lookup(109).CodeUnder(c.driver, ""); got != c.want {
+			t.Errorf("driver %q with %v: got %q, want %q", c.driver, c.overrides, got, c.want)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (e *Env) AwaitGPUs(ctx context.Context, req check.Request, woken <-chan str
 		return req.Now
 	}
 	driver, ended := e.driver(req), &readEnd{e.Clock, make(chan check.Uptime, 1)}
-	if !driver.Loaded || !e.shared.gpus.Fetching(e.gpuRead(req.NotBefore, driver), ended) {
+	if !driver.Loaded || !e.shared.gpus.Fetching(e.pollRead(req, driver), ended) {
 		return req.Now
 	}
 	wait := gpuWait

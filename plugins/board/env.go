@@ -53,11 +53,12 @@ type Settings struct {
 // Shared is what the checks of one process read together: one GPU snapshot, PCI scan, kernel log and state of
 // each unit.
 type Shared struct {
-	node     host.Node
-	settings Settings
-	gpus     *shared.View
-	kernel   *kmsg.Log
-	bus      busScan
+	node      host.Node
+	settings  Settings
+	gpus      *shared.View
+	kernel    *kmsg.Log
+	bus       busScan
+	lastEvent lastEvent
 	// lookingUp is set while the process of an Xid is being looked up.
 	lookingUp atomic.Bool
 
@@ -104,13 +105,14 @@ func (u *unitReads) retryAtSignal(e *Env, signals uint64) {
 
 // NewShared makes a Shared. It reads nothing until a check asks.
 func NewShared(node host.Node, settings Settings) *Shared {
-	loaded := func() bool { return platform.ReadDriver(node.Files).Loaded }
 	s := &Shared{
 		node: node, settings: settings, units: map[string]*unitReads{}, managers: map[infiniband.Adapter]bool{},
-		gpus:   shared.NewView(node.GPUs, node.Clock, loaded),
 		kernel: kmsg.NewLog(node.KernelLog(), node.KernelJournal, node.KernelCheckpoint, node.Clock),
 	}
+	s.gpus = shared.NewView(node.GPUs, node.Clock, s.planRead)
+	s.lastEvent.note(node.Clock.Now())
 	s.kernel.Xids, s.kernel.DescribeJob = settings.Xids, s.describeJob
+	s.kernel.DriverVersion = func() string { return platform.ReadDriver(node.Files).Version }
 	s.bus.bridges = platform.Bridges{}
 	s.kernel.Rules = settings.Site.Matcher(site.Kernel)
 	return s
@@ -135,6 +137,8 @@ type Env struct {
 	holders follow.Async[[]holder]
 	// readsGPUs is set once the present poll has asked for the GPU snapshot.
 	readsGPUs bool
+	// doubtsSince holds when each doubt of the latest report was first reported.
+	doubtsSince map[doubt]check.Uptime
 }
 
 // NewEnv makes the Env of one check. Its Watch must run for GPUs to be read.
@@ -172,6 +176,7 @@ func (e *Env) UnitsChanged(names ...string) {
 	for _, name := range names {
 		e.shared.unit(name).signal()
 	}
+	e.shared.lastEvent.note(e.Clock.Now())
 	e.Wake()
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
-	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 )
 
 // Inventory names every GPU that the node has or had, in the order of their addresses.
@@ -69,14 +68,10 @@ func (e *Env) Read(req check.Request, h Hardware) Reading {
 		return Reading{Snapshot: shared.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
 	}
 	e.readsGPUs = true
-	s, ready := e.shared.gpus.Get(e.gpuRead(req.NotBefore, h.Driver), e)
+	s, ready := e.shared.gpus.Get(e.pollRead(req, h.Driver), e)
 	r := h.Name(s)
 	r.Waiting = !ready
 	return r
-}
-
-func (e *Env) gpuRead(notBefore check.Uptime, d platform.Driver) shared.Read {
-	return shared.Read{NotBefore: notBefore, Timeout: e.NVMLTimeout, Library: d.Library}
 }
 
 // Name names the GPUs of a snapshot.
@@ -137,6 +132,7 @@ func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []c
 }
 
 // ReadNow is for commands, which can wait. It takes the shared snapshot if that is at most maxAge old.
+// With a maxAge of zero it reads everything anew, cold GPUs too.
 func (e *Env) ReadNow(ctx context.Context, known []check.Device, maxAge time.Duration) (Reading, Hardware, error) {
 	now := e.Clock.Now()
 	h, err := e.Hardware(check.Request{NotBefore: now, Devices: known})
@@ -148,6 +144,12 @@ func (e *Env) ReadNow(ctx context.Context, known []check.Device, maxAge time.Dur
 	case !h.Driver.Loaded:
 		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
 	}
-	s, err := shared.Fetch(ctx, e.Node.GPUs, e.Clock, e.gpuRead(now.Add(-maxAge), h.Driver))
+	read := shared.Read{NotBefore: now.Add(-maxAge), Timeout: e.NVMLTimeout, Library: h.Driver.Library}
+	read.RepeatFrom = read.NotBefore.Add(-surveyEvery)
+	if maxAge == 0 {
+		read.RepeatFrom = now
+		read.Survey = true
+	}
+	s, err := shared.Fetch(ctx, e.Node.GPUs, e.Clock, e.shared.planRead, read)
 	return h.Name(s), h, err
 }

@@ -50,6 +50,13 @@ type busScan struct {
 	vpdRead atomic.Bool
 }
 
+// gpuCount is how many GPUs the latest scan found for the driver to open.
+func (s *busScan) gpuCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.bus.GPUs)
+}
+
 const firstVPDWait = time.Second
 
 // Hardware scans PCI once for all the checks of a poll, and not for a poll that an event asked for.

@@ -13,7 +13,7 @@ type Place int
 const (
 	// Host runs its own switches and Fabric Manager, so the agent can reset the fabric.
 	Host Place = iota
-	// Guest is a virtual machine without switches of its own.
+	// Guest is a virtual machine without switches of its own, or a confidential one.
 	Guest
 	// Tray is part of a rack whose fabric is run from the switch trays.
 	Tray
@@ -28,6 +28,8 @@ func (e *Env) Place(h Hardware, r Reading) Place {
 	onTray := func(address string) bool { return h.IDs[address].OnTray() }
 	inCluster := func(g GPU) bool { return g.Fabric.InCluster() }
 	switch {
+	case e.Confidential():
+		return Guest
 	case e.ResetsHere(h):
 		return Host
 	case h.HasSwitches():

@@ -66,7 +66,7 @@ func (p *Poll) readAt(at check.Uptime) {
 // GPUs is Env.Read. A GPU that cannot be read leaves a gap for that GPU alone.
 func (p *Poll) GPUs() Reading {
 	r := p.env.Read(p.req, p.Hardware)
-	p.readAt(r.Started)
+	p.readAt(r.AsOf())
 	if !r.Complete() {
 		p.gaps = append(p.gaps, check.Gap{Source: source.NVML, Reason: r.Problem(), Waiting: r.Waiting})
 		return r

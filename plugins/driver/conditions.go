@@ -62,7 +62,7 @@ var (
 		Meaning: "A GPU cannot run jobs until it is reset.",
 		Evidence: "An Xid for which NVIDIA says to reset the GPU, such as 119 or 120, " +
 			"the driver's \"Reset required\", or the GPU's recovery action from NVML or Xid 154. " +
-			"The action \"drain P2P\" counts if it lasts.",
+			"The action \"drain P2P\" counts if it lasts, and so does NVML's \"Unknown Error\" when it opens the GPU.",
 		NextStep: "Once no job uses the GPUs, run `fabricwarden repair`. " +
 			"If it is refused, see to what it names, usually a job that must end, and run it again. " +
 			"If that cannot be mended, or the reset fails, drain the node and reboot it.",
@@ -97,8 +97,8 @@ var (
 		CausedBy: []check.Code{"GPU_LOST", "NVSWITCH_MISSING", "NVLINK_DOWN", "FABRIC_MANAGER_NOT_RUNNING"},
 		Sources:  source.Of(source.Sysfs, source.NVML),
 		Meaning: "The node has fewer GPUs, NVSwitches or NVLinks than such a board is built with, " +
-			"and has never been seen with more.",
-		Evidence: "The counts for the GPUs' PCI device id, or the links of a sibling GPU. " +
+			"and has never been seen with more. It is fatal if a board with switches lacks a GPU.",
+		Evidence: "A board with switches has 8 GPUs. The other counts go by the PCI device id, or by a sibling GPU. " +
 			"Part of a board in a guest, devices bound to vfio, MIG and cards with no bridge do not count.",
 		NextStep: "Compare `lspci -d 10de:` and `nvidia-smi nvlink -s` with a good node, " +
 			"then drain this one and power-cycle it. " +

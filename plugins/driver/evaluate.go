@@ -67,10 +67,7 @@ func blameLostGPU(found []check.Observation, lastReset check.Uptime) {
 }
 
 func read(f facts, d check.Device) (gpu.GPU, bool) {
-	if i := slices.IndexFunc(f.reading.GPUs, func(g gpu.GPU) bool { return g.Address == d.Address }); i >= 0 {
-		return f.reading.GPUs[i], true
-	}
-	return gpu.GPU{}, false
+	return gpu.At(f.reading.GPUs, d.Address)
 }
 
 func evaluateDriver(f facts) []check.Observation {
@@ -102,6 +99,7 @@ func evaluateGPU(f facts, d check.Device) (check.Observation, bool) {
 		g.Err = namelessError(f)
 	}
 	_, loggedReset := f.latestOf([]check.Device{d}, xid.ResetRequired, xid.MemoryError)
+	_, loggedLoss := f.latestOf([]check.Device{d}, xid.GPULost)
 	byError, byAction := []string{"NVML: " + g.Err.String()}, []string{"NVML: " + g.Recovery.String()}
 	stuck := check.HoldFor(check.Stuck)
 	switch {
@@ -115,10 +113,21 @@ func evaluateGPU(f facts, d check.Device) (check.Observation, bool) {
 		o.Code, o.Evidence = resetRequired.Code, byError
 	case xid.ForAction(g.Recovery) != "":
 		o.Code, o.Evidence, o.Cure = xid.ForAction(g.Recovery), byAction, xid.CureFor(g.Recovery)
+	case g.Err != gpu.OK && loggedLoss:
+		o.Rule, o.Evidence = stuck, byError
 	case g.Err != gpu.OK && loggedReset: // a GPU whose firmware has stopped fails calls in many ways
 		o.Code, o.Rule, o.Evidence = resetRequired.Code, stuck, byError
 	case g.Err.Inconclusive():
 		return o, false
+	case g.Err == gpu.UnknownError && listed: // NVML passes a timeout in the kernel on as this error
+		return o, false
+	case g.Err == gpu.UnknownError:
+		// Opening a GPU takes its firmware. Drivers 535 and 550 give this error if the firmware times out or has been
+		// marked for reset, and another if the GPU is lost.
+		o.Code = resetRequired.Code
+		o.Rule = stuck
+		o.Message = "cannot be opened, as when its firmware has stopped"
+		o.Evidence = byError
 	case g.Err != gpu.OK:
 		o.Rule, o.Message, o.Evidence = stuck, "is on PCI, but the driver cannot read it", byError
 	case !listed:

@@ -23,7 +23,8 @@ func evaluateBoard(f facts, known *learned, devices []check.Device) []check.Obse
 	}
 	switched := h.Switched(f.reading)
 	gpus := len(devices) + absentOnPurpose(f, devices)
-	lacks := slices.Concat(lacksGPUs(f, gpus, switched), lacksSwitches(f, gpus))
+	missingGPUs := lacksGPUs(f, gpus, switched)
+	lacks := slices.Concat(missingGPUs, lacksSwitches(f, gpus))
 	for _, g := range f.reading.Usable {
 		if !g.MIG {
 			known.Links = max(known.Links, g.LinksUp())
@@ -46,9 +47,16 @@ func evaluateBoard(f facts, known *learned, devices []check.Device) []check.Obse
 	if lacks == nil {
 		return found
 	}
+	// Schedulers and jobs count on every GPU of a board with switches.
+	severity := check.Warning
+	if missingGPUs != nil && h.HasSwitches() {
+		severity = check.Fatal
+	}
+	kind := strings.TrimSpace(h.Model().Name + " board")
 	return append(found, check.Observation{
-		Code:    incomplete.Code,
-		Message: fmt.Sprintf("this %s board has %s", h.Model().Name, strings.Join(lacks, ", and ")),
+		Code:     incomplete.Code,
+		Severity: severity,
+		Message:  fmt.Sprintf("this %s has %s", kind, strings.Join(lacks, ", and ")),
 		Evidence: []string{
 			"GPUs on PCI: " + strings.Join(h.GPUs, ", "),
 			fmt.Sprintf("NVSwitches on PCI: %d %v", len(h.Switches), h.Switches),
@@ -69,18 +77,22 @@ func isPartition(h board.Hardware, gpus int) bool {
 	return h.Guest && (gpus <= board.HalfBoard || !h.HasSwitches()) && gpus < board.FullBoard
 }
 
+// A board has four switches on PCI from Hopper on, and six before. A node with more has two boards.
+const fewestSwitches, mostSwitches = 4, 6
+
 func lacksGPUs(f facts, gpus int, switched bool) []string {
-	built := board.FullBoard
+	h := f.hardware
 	switch {
-	case f.hardware.Model().Name == "" || f.settings.GPUs > 0 || isPartition(f.hardware, gpus):
+	case f.settings.GPUs > 0 || isPartition(h, gpus):
 		return nil
-	case f.hardware.HasSwitches():
-	case !switched && gpus == board.HalfBoard-1:
-		built = board.HalfBoard
-	default:
-		return nil // GPUs that wait for switches which are not here belong to a guest
+	case len(h.Switches) > mostSwitches:
+		return outOf(gpus, 2*board.FullBoard, "GPUs")
+	case h.HasSwitches():
+		return outOf(gpus, board.FullBoard, "GPUs")
+	case h.Model().Name != "" && !switched && gpus == board.HalfBoard-1:
+		return outOf(gpus, board.HalfBoard, "GPUs")
 	}
-	return outOf(gpus, built, "GPUs")
+	return nil // GPUs that wait for switches which are not here belong to a guest
 }
 
 func lacksSwitches(f facts, gpus int) []string {
@@ -93,7 +105,11 @@ func lacksSwitches(f facts, gpus int) []string {
 	case switches <= 0 && (gpus <= board.HalfBoard || slices.ContainsFunc(f.reading.Usable, mayBeElsewhere)):
 		return nil
 	}
-	return outOf(max(switches, 0), f.hardware.Model().Switches, "NVSwitches")
+	built := f.hardware.Model().Switches
+	if f.hardware.Model().Name == "" && switches > 0 {
+		built = fewestSwitches
+	}
+	return outOf(max(switches, 0), built, "NVSwitches")
 }
 
 func outOf(count, built int, what string) []string {

@@ -27,6 +27,8 @@ type link struct {
 	// current and capable are zero where they cannot be seen. Of a GPU's own link sysfs gives only what the port is
 	// capable of, since NVML reads the rest along with the load.
 	current, capable pci.Mode
+	// expected is how the link should run under load. That is capable, except in a guest; see bestModes.
+	expected pci.Mode
 	// errors are the AER counts at each end that has them, by its address.
 	errors map[string]pci.AER
 	// replays is set for a GPU's own link, and busy for one that has reason to run at full speed.

@@ -29,11 +29,11 @@ func judgeModes(links []link, before loweredLinks, now check.Uptime, stuck time.
 	for _, l := range links {
 		was, known := before[l.id()]
 		switch {
-		case l.visible() && !l.current.Below(l.capable):
+		case l.visible() && !l.current.Below(l.expected):
 		case l.visible() && l.busy && known:
-			after[l.id()] = lowered{l.current, l.capable, was.Since, now.Sub(was.Since) >= stuck}
+			after[l.id()] = lowered{l.current, l.expected, was.Since, now.Sub(was.Since) >= stuck}
 		case l.visible() && l.busy:
-			after[l.id()] = lowered{l.current, l.capable, now, stuck == 0}
+			after[l.id()] = lowered{l.current, l.expected, now, stuck == 0}
 		case known:
 			after[l.id()] = was
 		}
@@ -42,7 +42,7 @@ func judgeModes(links []link, before loweredLinks, now check.Uptime, stuck time.
 }
 
 // observe makes one observation for each device. Its own link comes first, and any above it follow as evidence.
-func (all loweredLinks) observe(links []link) []check.Observation {
+func (all loweredLinks) observe(links []link, guest bool) []check.Observation {
 	var found []check.Observation
 	for _, l := range links {
 		low, known := all[l.id()]
@@ -50,6 +50,9 @@ func (all loweredLinks) observe(links []link) []check.Observation {
 			continue
 		}
 		evidence := fmt.Sprintf("%s: %s, and both ends can do %s", l.ends(), low.Current, low.Capable)
+		if guest {
+			evidence = fmt.Sprintf("%s: %s, and it or a GPU of its model has run at %s", l.ends(), low.Current, low.Capable)
+		}
 		if i := slices.IndexFunc(found, func(o check.Observation) bool { return o.Entity == l.first().name }); i >= 0 {
 			found[i].Evidence = append(found[i].Evidence, evidence)
 			continue

@@ -38,6 +38,8 @@ type Plugin struct {
 	settings settings
 	sysfs    board.Slow[survey]
 	errors   errorCounts
+	// loaded is what UnderLoad has seen so far.
+	loaded bestModes
 	// devices and capable belong to survey, of which one runs at a time.
 	devices []device
 	capable capabilities
@@ -88,9 +90,13 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	hardware := poll.Hardware
 	s, _, err := p.sysfs.Read(ctx, poll, "", func(context.Context) (survey, error) { return p.survey(hardware) })
 	if err != nil {
-		return poll.Finish(check.Report{Memory: req.Memory}), nil
+		return poll.Finish(check.Report{Memory: req.Memory, Learned: req.Learned}), nil
 	}
-	links := withGPUs(s.links, gpus)
+	best := board.Decode[bestModes](req.Learned)
+	if hardware.Guest {
+		best = best.with(gpus, hardware, board.GPU.UnderLoad)
+	}
+	links := withGPUs(s.links, gpus, hardware.Guest, best)
 	saved := board.Decode[memory](req.Memory)
 	m := memory{judgeModes(links, saved.Lowered, req.Now, p.env.Stuck), s.ignored}
 	// Each is let go once, since it may have another link that is still watched.
@@ -98,10 +104,11 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 		return slices.Contains(saved.Ignored, e)
 	})
 	p.errors.add(links, s.at, reading.Started, req.Now)
-	found := slices.Concat(m.Lowered.observe(links), p.errors.events.Recent(req.Now))
+	found := slices.Concat(m.Lowered.observe(links, hardware.Guest), p.errors.events.Recent(req.Now))
 	return poll.Finish(check.Report{
 		NotApplicable: !slices.ContainsFunc(links, link.saysAnything) && reading.Complete(),
-		Memory:        board.Encode(m), Unwatched: unwatched, Summary: text.Count(len(links), "link"),
+		Memory:        board.Encode(m), Learned: board.Encode(best),
+		Unwatched: unwatched, Summary: text.Count(len(links), "link"),
 		Observations: found[:min(len(found), check.MaxObservations)],
 	}), nil
 }
@@ -142,7 +149,7 @@ func (p *Plugin) survey(h board.Hardware) (survey, error) {
 }
 
 // withGPUs adds what NVML knows to a copy of the links.
-func withGPUs(links []link, gpus []board.GPU) []link {
+func withGPUs(links []link, gpus []board.GPU, guest bool, best bestModes) []link {
 	named := map[check.Entity]board.GPU{}
 	for _, g := range gpus {
 		named[g.Name] = g
@@ -158,6 +165,10 @@ func withGPUs(links []link, gpus []board.GPU) []link {
 			l.current, l.replays = pci.ModeOf(own.Generation, own.Width), own.Replays
 			l.capable = pci.ModeOf(own.MaxGeneration, own.MaxWidth).Within(l.capable)
 		}
+		l.expected = l.capable
+		if guest && l.endsAtGPU() {
+			l.expected = best.expectedOf(named[l.first().name], gpus).Within(l.capable)
+		}
 	}
 	return links
 }
@@ -166,12 +177,14 @@ func withGPUs(links []link, gpus []board.GPU) []link {
 // and the GPUs whose own link cannot be seen.
 func (p *Plugin) UnderLoad(h board.Hardware, gpus []board.GPU) (low []check.Observation, unseen []check.Entity) {
 	s, _ := p.survey(h) // its only error concerns the adapters
-	links := slices.DeleteFunc(withGPUs(s.links, gpus), func(l link) bool { return l.first().kind != check.EntityGPU })
+	p.loaded = p.loaded.with(gpus, h, func(board.GPU) bool { return true })
+	links := withGPUs(s.links, gpus, h.Guest, p.loaded)
+	links = slices.DeleteFunc(links, func(l link) bool { return l.first().kind != check.EntityGPU })
 	for i, l := range links {
 		links[i].busy = true
 		if l.own && !l.visible() {
 			unseen = append(unseen, l.first().name)
 		}
 	}
-	return judgeModes(links, nil, s.at, 0).observe(links), unseen
+	return judgeModes(links, nil, s.at, 0).observe(links, h.Guest), unseen
 }

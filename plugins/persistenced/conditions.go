@@ -42,9 +42,11 @@ var (
 		CausedBy: []check.Code{"GPU_SERVICE_NOT_RUNNING"},
 		Sources:  source.Of(source.NVML, source.Systemd),
 		Meaning:  "The driver lets go of idle GPUs, so each job and each nvidia-smi waits for them to be set up again.",
-		Evidence: "NVML reads persistence mode as disabled while no listed service is starting.",
+		Evidence: "NVML reads persistence mode as disabled while no listed service is starting, on a GPU where it " +
+			"has been seen on, or on any GPU if [checks.persistenced] persistence_mode is true.",
 		NextStep: "Run `nvidia-smi -pm 1`. " +
-			"To keep it, take --no-persistence-mode off ExecStart with `systemctl edit nvidia-persistenced`.",
+			"To keep it, take --no-persistence-mode off ExecStart with `systemctl edit nvidia-persistenced`. " +
+			"If it is meant to be off, run `fabricwarden clear --counts`.",
 	}
 )
 

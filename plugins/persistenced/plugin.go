@@ -19,7 +19,10 @@ import (
 // Name is the name of the check and of its table in the configuration.
 const Name = "persistenced"
 
-type settings struct{ Units []string }
+type settings struct {
+	Units           []string
+	PersistenceMode bool
+}
 
 // Settings returns the defaults of [checks.persistenced].
 func Settings() setting.Table { return &settings{Units: []string{"nvidia-persistenced.service"}} }
@@ -28,6 +31,8 @@ func (s *settings) Keys() []setting.Key {
 	return []setting.Key{
 		setting.Bind("units", &s.Units, setting.ListOf(setting.Service)).
 			Described("The services that should be running. Add nvidia-imex or nvidia-dcgm if the node needs them."),
+		setting.Bind("persistence_mode", &s.PersistenceMode, setting.Bool).
+			Described("Whether the site requires persistence mode. If not, it is expected only where it has been seen on."),
 	}
 }
 
@@ -58,8 +63,14 @@ func (p *Plugin) Watch(ctx context.Context, wake func()) {
 type memory struct {
 	// Runs holds the latest run of each unit.
 	Runs map[string]string `json:"runs"`
-	// Off are the GPUs on which persistence mode was off when they were last read.
+	// Off are the GPUs on which persistence mode should be on, and was off when they were last read.
 	Off []check.Entity `json:"off,omitempty"`
+}
+
+// learned is what outlasts a boot.
+type learned struct {
+	// SeenOn are the addresses of the GPUs on which persistence mode has ever been on.
+	SeenOn []string `json:"seen_on,omitempty"`
 }
 
 func decodeMemory(saved []byte) memory {
@@ -74,7 +85,7 @@ func decodeMemory(saved []byte) memory {
 func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, error) {
 	poll, err := p.env.Begin(req)
 	if err != nil || !poll.Hardware.HasGPUs() {
-		return check.Report{NotApplicable: true}, err
+		return check.Report{NotApplicable: true, Learned: req.Learned}, err
 	}
 	var found []check.Observation
 	var running int
@@ -99,18 +110,35 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 			mayBeStarting = mayBeStarting || u.Phase() == unit.Starting
 		}
 	}
+	summary := fmt.Sprintf("%d of %s running", running, text.Count(len(m.Runs), "service"))
+	known := board.Decode[learned](req.Learned)
 	if reading := poll.GPUs(); reading.Complete() {
-		m.Off = withModeOff(reading, saved.Off)
+		known.note(reading.Usable)
+		m.Off = p.wronglyOff(reading, known, saved.Off)
+		gpus := len(reading.Usable) + len(reading.Unread)
 		if len(m.Off) > 0 && !mayBeStarting {
-			gpus := len(reading.Usable) + len(reading.Unread)
 			found = append(found, check.Observation{
-				Code: modeOff.Code, Message: fmt.Sprintf("persistence mode is off on %d of %d GPUs", len(m.Off), gpus),
+				Code: modeOff.Code, Message: fmt.Sprintf(modeIsOff, len(m.Off), gpus),
 				Evidence: []string{"off on " + text.Join(m.Off)},
 			})
 		}
+		if off := board.Where(reading.Usable, board.GPU.ShutsDownWhenIdle); len(off) > 0 {
+			summary += "; " + fmt.Sprintf(modeIsOff, len(off), gpus)
+		}
 	}
-	summary := fmt.Sprintf("%d of %s running", running, text.Count(len(m.Runs), "service"))
-	return poll.Finish(check.Report{Observations: found, Memory: board.Encode(m), Summary: summary}), nil
+	return poll.Finish(check.Report{
+		Observations: found, Memory: board.Encode(m), Learned: board.Encode(known), Summary: summary,
+	}), nil
+}
+
+const modeIsOff = "persistence mode is off on %d of %d GPUs"
+
+func (l *learned) note(gpus []board.GPU) {
+	for _, g := range gpus {
+		if on := g.Persistent != nil && *g.Persistent; on && !slices.Contains(l.SeenOn, g.Address) {
+			l.SeenOn = append(l.SeenOn, g.Address)
+		}
+	}
 }
 
 func whenDown(state unit.State) []check.Observation {
@@ -135,12 +163,13 @@ func (p *Plugin) whenStalled(state unit.State) []check.Observation {
 	return found
 }
 
-// withModeOff lists the GPUs whose persistence mode is off. An unread GPU keeps its last state: the finding is on
-// the node, so a gap for that one GPU would not keep it from clearing.
-func withModeOff(r board.Reading, before []check.Entity) []check.Entity {
+// wronglyOff lists the GPUs whose persistence mode is off and should be on. Many sites never turn it on. An unread GPU
+// keeps its last state: the finding is on the node, so a gap for that one GPU would not keep it from clearing.
+func (p *Plugin) wronglyOff(r board.Reading, known learned, before []check.Entity) []check.Entity {
 	var off []check.Entity
 	for _, g := range r.Usable {
-		if g.Persistent != nil && !*g.Persistent {
+		expected := p.settings.PersistenceMode || slices.Contains(known.SeenOn, g.Address)
+		if expected && g.ShutsDownWhenIdle() {
 			off = append(off, g.Name)
 		}
 	}

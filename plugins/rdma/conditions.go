@@ -66,7 +66,7 @@ var (
 		CausedBy: []check.Code{"RDMA_PORT_DOWN", "RDMA_ADAPTER_MISSING"},
 		Sources:  source.Of(source.RDMACounters),
 		Meaning:  "A port's link corrupts packets, which slows jobs and often comes before it goes down.",
-		Evidence: "Symbol, receive or ICRC errors rise by more than 10 in a minute, " +
+		Evidence: "Symbol errors rise by more than 600 in a minute, receive or ICRC errors by more than 10, " +
 			"or recoveries, integrity errors or overruns by more than 2. " +
 			"Totals never count, nor congestion, nor errors while a link comes up.",
 		NextStep: "Look at the link with `mlxlink -d ADAPTER -c -m`. Have its cable and transceivers cleaned, " +

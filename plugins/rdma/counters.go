@@ -15,7 +15,8 @@ import (
 // errorLimits are the counters of a bad link, each with the rise in a minute that is still harmless. Those of
 // congestion, and of errors on other links, are left out.
 var errorLimits = map[infiniband.Counter]uint64{
-	"counters/symbol_error":                    10,
+	// Symbol errors are expected on HDR and NDR links, which correct them.
+	"counters/symbol_error":                    600,
 	"counters/port_rcv_errors":                 10,
 	"hw_counters/rx_icrc_encapsulated":         10,
 	"counters/link_error_recovery":             2,
@@ -31,6 +32,9 @@ var (
 
 // Counters lists the counters of a port that show a bad link.
 func Counters() []infiniband.Counter { return wantedCounters }
+
+// HarmlessPerMinute is how fast one of Counters may rise on a good link. It is zero for those that count outages.
+func HarmlessPerMinute(c infiniband.Counter) uint64 { return errorLimits[c] }
 
 const (
 	// linkDownedMax is where link_downed stops.

@@ -84,7 +84,7 @@ var (
 		Sources:  source.Of(source.Probe),
 		Meaning:  "GPUs copy to each other over NVLink far more slowly than they should, and jobs wait for them.",
 		Evidence: "The probe's best copy of 32 MiB or more is below `min_bandwidth`, or by default below half of the " +
-			"links' nominal rate. It lasts until a probe measures more, a reset, a reboot or `clear`.",
+			"links' speed. It lasts until a probe measures more, a reset, a reboot or `clear`.",
 		NextStep: "See the pairs with `fabricwarden paths`, and the clocks with `nvidia-smi -q -d PERFORMANCE`. " +
 			resetStep,
 	}

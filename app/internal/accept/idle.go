@@ -80,16 +80,18 @@ func judgeBoard(s status.Status, ignored []string) Part {
 var traits = []struct {
 	name string
 	of   func(gpu.Product) string
+	// mayDiffer is set for what is only noted. A working board whose GPU was replaced often has two VBIOS versions.
+	mayDiffer bool
 }{
-	{"model", func(p gpu.Product) string { return p.Model }},
-	{"memory", func(p gpu.Product) string {
+	{name: "model", of: func(p gpu.Product) string { return p.Model }},
+	{name: "memory", of: func(p gpu.Product) string {
 		if p.Memory == 0 {
 			return ""
 		}
 		return size(p.Memory)
 	}},
-	{"VBIOS", func(p gpu.Product) string { return p.VBIOS }},
-	{"ECC mode", func(p gpu.Product) string { return p.ECC }},
+	{name: "VBIOS", of: func(p gpu.Product) string { return p.VBIOS }, mayDiffer: true},
+	{name: "ECC mode", of: func(p gpu.Product) string { return p.ECC }},
 }
 
 func size(bytes uint64) string { return fmt.Sprint(bytes>>20, " MiB") }
@@ -98,24 +100,30 @@ func judgeAlike(gpus []probe.GPU) Part {
 	if len(gpus) == 0 {
 		return Part{partAlike, probe.NotRun, "no GPU was read"}
 	}
-	var faults, gaps, common []string
+	var faults, gaps, notes []string
 	for _, trait := range traits {
 		having := map[string][]check.Entity{}
 		for _, g := range gpus {
 			having[trait.of(g.Product)] = append(having[trait.of(g.Product)], g.Name)
 		}
-		if unread := having[""]; unread != nil {
+		if unread := having[""]; unread != nil && !trait.mayDiffer {
 			gaps = append(gaps, fmt.Sprintf("NVML does not give the %s of %s", trait.name, text.Join(unread)))
-			delete(having, "")
 		}
+		delete(having, "")
+		values := slices.Sorted(maps.Keys(having))
 		var groups []string
-		for _, value := range slices.Sorted(maps.Keys(having)) {
+		for _, value := range values {
 			groups = append(groups, fmt.Sprintf("%s (%s)", value, text.Join(having[value])))
-			common = append(common, trait.name+" "+value)
 		}
-		if len(groups) > 1 {
-			faults = append(faults, fmt.Sprintf("the %s differs: %s", trait.name, strings.Join(groups, " and ")))
+		differs := fmt.Sprintf("the %s differs: %s", trait.name, strings.Join(groups, " and "))
+		switch {
+		case len(values) == 1:
+			notes = append(notes, trait.name+" "+values[0])
+		case len(values) > 1 && trait.mayDiffer:
+			notes = append(notes, differs)
+		case len(values) > 1:
+			faults = append(faults, differs)
 		}
 	}
-	return judge(partAlike, faults, gaps, strings.Join(common, ", "))
+	return judge(partAlike, faults, gaps, strings.Join(notes, ", "))
 }

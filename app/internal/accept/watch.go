@@ -31,8 +31,10 @@ type watch struct {
 	loadedReads   int
 	linkGaps      []string
 
-	latest, risen map[counters.Counter]uint64
-	counterGaps   []string
+	began       check.Uptime
+	latest      map[counters.Counter]counters.Count
+	risen       map[counters.Counter]uint64
+	counterGaps []string
 
 	ring    kmsg.Ring
 	parser  kmsg.Parser
@@ -43,7 +45,7 @@ type watch struct {
 func newWatch(ctx context.Context, env *board.Env, s *probe.Session) *watch {
 	w := &watch{
 		env: env, session: s, links: pcie.New(env), lowTwice: map[check.Entity]string{},
-		latest: map[counters.Counter]uint64{}, risen: map[counters.Counter]uint64{},
+		began: env.Clock.Now(), latest: map[counters.Counter]counters.Count{}, risen: map[counters.Counter]uint64{},
 		ring: env.KernelLog(), parser: kmsg.Parser{Xids: env.Xids},
 	}
 	_, _ = kmsg.ReadAll(ctx, w.ring, func(check.Uptime, string) {}) // the next read meets the same error
@@ -105,10 +107,10 @@ func (w *watch) count(ctx context.Context, gpus []board.GPU) {
 		}
 	}
 	for _, c := range append(counters.OfGPUs(w.env.Files, gpus), ports...) {
-		if before, known := w.latest[c.Counter]; known && c.Total > before {
-			w.risen[c.Counter] += c.Total - before
+		if before, known := w.latest[c.Counter]; known && c.Total > before.Total {
+			w.risen[c.Counter] += c.Total - before.Total
 		}
-		w.latest[c.Counter] = c.Total
+		w.latest[c.Counter] = c
 	}
 }
 
@@ -125,6 +127,23 @@ func (w *watch) readLog(ctx context.Context) {
 	}
 }
 
+// judgeRises holds each counter to its rate. A test of under a minute is allowed as much as one of a minute.
+func (w *watch) judgeRises() (excessive, harmless []string) {
+	minutes := max(1, w.env.Clock.Now().Sub(w.began).Minutes())
+	for c, by := range w.risen {
+		allowed := uint64(float64(w.latest[c].PerMinute) * minutes)
+		rose := fmt.Sprintf("%s: %s rose by %d", c.Device, c.Name, by)
+		if by <= allowed {
+			harmless = append(harmless, rose)
+		} else {
+			excessive = append(excessive, fmt.Sprintf("%s, and may by %d", rose, allowed))
+		}
+	}
+	slices.Sort(excessive)
+	slices.Sort(harmless)
+	return excessive, harmless
+}
+
 func (w *watch) finish(ctx context.Context) []Part {
 	if ctx.Err() == nil {
 		w.read(ctx)
@@ -138,18 +157,18 @@ func (w *watch) finish(ctx context.Context) []Part {
 	} else {
 		maps.Copy(w.lowTwice, w.low)
 	}
-	var risen []string
-	for c, by := range w.risen {
-		risen = append(risen, fmt.Sprintf("%s: %s rose by %d", c.Device, c.Name, by))
-	}
-	slices.Sort(risen)
+	excessive, harmless := w.judgeRises()
 	if len(w.latest) == 0 {
 		w.counterGaps = append(w.counterGaps, "no counter can be read")
+	}
+	counted := fmt.Sprintf("none of %d has risen", len(w.latest))
+	if harmless != nil {
+		counted = "no more than healthy hardware corrects: " + list(harmless)
 	}
 	return []Part{
 		judge(partPCIe, slices.Sorted(maps.Values(w.lowTwice)), append(w.linkGaps, gaps...),
 			fmt.Sprintf("full width and speed at %d reads under load", w.loadedReads)),
-		judge(partCounters, risen, append(w.counterGaps, gaps...), fmt.Sprintf("none of %d has risen", len(w.latest))),
+		judge(partCounters, excessive, append(w.counterGaps, gaps...), counted),
 		judge(partXids, w.xids, append(w.logGaps, gaps...), "no Xid or SXid was logged"),
 	}
 }

@@ -46,27 +46,40 @@ func (r *rig) accept(underLoad string) (accept.Result, error) {
 
 func TestAcceptance(t *testing.T) {
 	const load = "memory pairs multicast pcie counters xids"
+	const withPort = "adapter mlx5_0 at 0000:18:00.0; port mlx5_0/1 counts symbol_error 3"
+	const inGuest = "file /proc/cpuinfo flags : hypervisor"
 	for name, c := range map[string]struct{ before, underLoad, failed, notRun, says string }{
-		"a good node":    {says: "8 GPUs; 4 switches; 8 of 8 GPUs in the fabric; 144 of 144 links up"},
-		"another VBIOS":  {before: "gpu3.vbios=1", failed: "alike", says: "the VBIOS differs: 96.00.01.00.01 (gpu3)"},
-		"another model":  {before: "gpu3.model=1", failed: "alike", says: "the model differs"},
-		"ECC off":        {before: "gpu3.ecc-mode=0", failed: "alike", says: "the ECC mode differs: off (gpu3)"},
-		"less memory":    {before: "gpu3.cuda-memory=1048576", failed: "alike", says: "the memory differs"},
-		"no VBIOS":       {before: "vbios-error=3", notRun: "alike", says: "NVML does not give the VBIOS"},
-		"a stuck bit":    {before: "gpu6.cuda-bad-block=20", failed: "memory", says: "gpu6: corrupt"},
-		"a bad pair":     {before: "cuda-faults=1 2 p2p 999", failed: "pairs", says: "gpu1 to gpu2: p2p:"},
-		"a stale fabric": {before: "cuda-bind=1", failed: "multicast"},
-		"no slots":       {before: "cuda-slots=0", notRun: "multicast"},
-		"a slow link":    {before: "gpu2.pcie-generation=3", failed: "pcie", says: "gpu2 runs at 8 GT/s x16"},
-		"a link is down": {before: "gpu2.links=17", failed: "checks board", says: "gpu2 has 17 of 18 NVLinks up"},
-		"errors rise":    {underLoad: "gpu4.corrected=2", failed: "counters", says: "memory errors rose by 2"},
-		"an old Xid":     {before: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception"},
-		"a new Xid":      {underLoad: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception", failed: "xids"},
-		"a broken node":  {before: "kernel NVRM: Xid (PCI:0000:1b:00): 119, Timeout", failed: "checks", notRun: load},
+		"a good node":           {says: "8 GPUs; 4 switches; 8 of 8 GPUs in the fabric; 144 of 144 links up"},
+		"another VBIOS":         {before: "gpu3.vbios=1", says: "the VBIOS differs: 96.00.01.00.01 (gpu3)"},
+		"another model":         {before: "gpu3.model=1", failed: "alike", says: "the model differs"},
+		"ECC off":               {before: "gpu3.ecc-mode=0", failed: "alike", says: "the ECC mode differs: off (gpu3)"},
+		"less memory":           {before: "gpu3.cuda-memory=1048576", failed: "alike", says: "the memory differs"},
+		"no VBIOS":              {before: "vbios-error=3"},
+		"a stuck bit":           {before: "gpu6.cuda-bad-block=20", failed: "memory", says: "gpu6: corrupt"},
+		"a bad pair":            {before: "cuda-faults=1 2 p2p 999", failed: "pairs", says: "gpu1 to gpu2: p2p:"},
+		"a stale fabric":        {before: "cuda-bind=1", failed: "multicast"},
+		"no slots":              {before: "cuda-slots=0", notRun: "multicast"},
+		"a slow link":           {before: "gpu2.pcie-generation=3", failed: "pcie", says: "gpu2 runs at 8 GT/s x16"},
+		"a link is down":        {before: "gpu2.links=17", failed: "checks board", says: "gpu2 has 17 of 18 NVLinks up"},
+		"a few errors":          {underLoad: "gpu4.corrected=2", says: "corrects: gpu4: corrected memory errors rose by 2"},
+		"a few replays":         {underLoad: "gpu4.replays=80"},
+		"many replays":          {underLoad: "gpu4.replays=9000", failed: "counters", says: "replays rose by 9000, and may by"},
+		"many CRC errors":       {underLoad: "gpu4.errors=900000", failed: "counters"},
+		"one lost word":         {underLoad: "gpu4.old-ecc=1", failed: "counters", says: "rose by 1, and may by 0"},
+		"persistence off":       {before: "persistence=0"},
+		"a symbol error":        {before: withPort, underLoad: "port mlx5_0/1 counts symbol_error 1"},
+		"a port's outage":       {before: withPort, underLoad: "port mlx5_0/1 flaps 1", failed: "counters"},
+		"a guest's 8 lanes":     {before: inGuest + "; pcie-width=8"},
+		"one narrow in a guest": {before: inGuest + "; gpu2.pcie-width=8", failed: "pcie"},
+		"an old Xid":            {before: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception"},
+		"a new Xid":             {underLoad: "kernel NVRM: Xid (PCI:0000:1b:00): 13, Graphics Exception", failed: "xids"},
+		"a broken node":         {before: "kernel NVRM: Xid (PCI:0000:1b:00): 119, Timeout", failed: "checks", notRun: load},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, "")
-			r.apply(c.before)
+			for change := range strings.SplitSeq(c.before, "; ") {
+				r.apply(change)
+			}
 			result, err := r.accept(c.underLoad)
 			failed, notRun := result.Named(probe.Failed), result.Named(probe.NotRun)
 			right := strings.Join(failed, " ") == c.failed && strings.Join(notRun, " ") == c.notRun &&

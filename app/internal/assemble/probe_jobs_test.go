@@ -56,7 +56,7 @@ func TestMulticastIsPartOfTheProofAndOnlyTheSameGPUsEndItsFinding(t *testing.T) 
 func TestASlowPairIsJudgedByItsLinksAndNotByItsPeers(t *testing.T) {
 	r := newRig(t, "0 1 p2p slow")
 	r.GPUs, r.Size = []string{"0", "1"}, probe.TimedSize
-	if c := r.expect("map[p2p:2]", "TRANSPORT_SLOW@gpu0-gpu1")[0]; c.Slow != "37 GB/s, below the floor of 225" {
+	if c := r.expect("map[p2p:2]", "TRANSPORT_SLOW@gpu0-gpu1")[0]; c.Slow != "37 GB/s, below the floor of 239" {
 		t.Errorf("%+v", c)
 	}
 	r.set("cuda-faults", "* * p2p slow")
@@ -115,4 +115,41 @@ func TestAProbeThatNobodyAskedForGivesWayAndRecordsNothing(t *testing.T) {
 	if err := assemble.ProbeIfIdle(t.Context(), r.Probe); err != nil {
 		t.Error(err)
 	}
+}
+
+// The rates are those that operators have published for healthy boards, in GB/s one way.
+func TestHealthyBoardsPassTheFloorAndAtHalfTheirRateDoNot(t *testing.T) {
+	for name, c := range map[string]struct{ links, speed, gbps int }{
+		"A100":             {12, 25000, 276},
+		"H100":             {18, 26562, 371},
+		"H800":             {8, 26562, 160},
+		"bridged H100 NVL": {12, 26562, 257},
+		"B200":             {18, 53125, 720},
+		"bridged A40":      {4, 14062, 48},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "")
+			r.Size = probe.TimedSize
+			r.GPUs = []string{"gpu0", "gpu1"}
+			// With so slow a start, one copy alone would put a B200 below its floor.
+			r.set("cuda-launch-us", "25")
+			r.set("links", fmt.Sprint(c.links))
+			r.set("speed", fmt.Sprint(c.speed))
+			for gbps, wantSlow := range map[int]bool{c.gbps: false, c.gbps / 2: true} {
+				r.set("cuda-gbps", fmt.Sprint(gbps))
+				result, err := r.Probe.Run(t.Context())
+				if err != nil || (result.Copies[0].Slow != "") != wantSlow {
+					t.Errorf("at %d GB/s: got %+v, %v", gbps, result.Copies, err)
+				}
+			}
+		})
+	}
+}
+
+func TestCUDAMayTakeLongerToStartThanAStepMay(t *testing.T) {
+	r := newRig(t, "")
+	r.GPUs = []string{"gpu0"}
+	r.StepTimeout = time.Second
+	r.set("cuda-init-ms", "1500")
+	r.expect("map[host_staged:1] <nil>", "")
 }

@@ -118,7 +118,7 @@ func TestAHealthyBoardPassesOnEveryTransport(t *testing.T) {
 		t.Errorf("%+v", c)
 	}
 	slow, usual := r.matrix().Between("gpu2", "gpu6"), r.matrix().Between("gpu6", "gpu2")
-	if slow.Worse == "" || usual.Worse != "" || usual.EstimateGBps != 450 {
+	if slow.Worse == "" || usual.Worse != "" || usual.EstimateGBps != 478.116 {
 		t.Errorf("%+v\n%+v", slow, usual)
 	}
 	r.Forced = chain.IPC

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
 	"github.com/fabricwarden/fabricwarden/internal/host/pci"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
@@ -29,6 +30,8 @@ type Counter struct {
 type Count struct {
 	Counter
 	Total uint64
+	// PerMinute is how fast it may rise on healthy hardware.
+	PerMinute uint64
 }
 
 // OfGPUs lists what NVML has counted, and the kernel on the PCIe links above the GPUs.
@@ -37,7 +40,7 @@ func OfGPUs(files fs.FS, gpus []board.GPU) []Count {
 	var listed []string
 	for _, g := range gpus {
 		for _, c := range g.Counts() {
-			counts = append(counts, Count{Counter{g.Name, c.Name}, c.Total})
+			counts = append(counts, Count{Counter{g.Name, c.Name}, c.Total, c.PerMinute})
 		}
 		for _, link := range pci.Path(files, g.Address) {
 			for _, end := range []string{link.Below, link.Port} {
@@ -47,8 +50,8 @@ func OfGPUs(files fs.FS, gpus []board.GPU) []Count {
 				}
 				listed = append(listed, end)
 				counts = append(counts,
-					Count{Counter{g.Name, "corrected AER errors at " + end}, aer.Corrected},
-					Count{Counter{g.Name, "uncorrected AER errors at " + end}, aer.Uncorrected})
+					Count{Counter{g.Name, "corrected AER errors at " + end}, aer.Corrected, gpu.CorrectedPCIeErrors},
+					Count{Counter{g.Name, "uncorrected AER errors at " + end}, aer.Uncorrected, 0})
 			}
 		}
 	}
@@ -82,7 +85,8 @@ func ofAdapter(files fs.FS, a infiniband.Adapter) (counts []Count) {
 		device := check.Entity(fmt.Sprint(a.Name, "/", port.Number))
 		totals := a.Counters(files, port.Number, rdma.Counters())
 		for _, name := range slices.Sorted(maps.Keys(totals)) {
-			counts = append(counts, Count{Counter{device, path.Base(string(name))}, totals[name]})
+			counter := Counter{device, path.Base(string(name))}
+			counts = append(counts, Count{counter, totals[name], rdma.HarmlessPerMinute(name)})
 		}
 	}
 	return counts

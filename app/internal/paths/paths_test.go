@@ -22,7 +22,7 @@ func bridged() paths.Matrix {
 			g.Peers[fmt.Sprint(peer)] = map[bool]gpu.Path{true: gpu.PCIe, false: gpu.Host}[i/4 == peer/4]
 		}
 		for link := range 12 {
-			g.Links = append(g.Links, gpu.Link{Up: i > 1 || link < 8, Version: 4, Peer: fmt.Sprint(i ^ 1)})
+			g.Links = append(g.Links, gpu.Link{Up: i > 1 || link < 8, Speed: 25000, Peer: fmt.Sprint(i ^ 1)})
 		}
 		g.Peers[fmt.Sprint(i^1)] = gpu.NVLink
 		gpus = append(gpus, g)

@@ -11,7 +11,7 @@ import (
 // response says what the agent does about an Xid.
 func response(row xid.Row) string {
 	switch code := row.Code(""); {
-	case row.Class == xid.ByLine:
+	case row.Rule != "":
 		return row.Rule
 	case code == "":
 		return "It raises nothing, and is listed by `fabricwarden events`."
@@ -43,7 +43,7 @@ func XidsPage() string {
 		}
 		raises := string(row.Code(""))
 		switch {
-		case row.Class == xid.ByLine:
+		case row.Rule != "":
 			raises = row.Rule
 		case raises == "":
 			raises = "nothing"

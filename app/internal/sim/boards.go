@@ -16,6 +16,9 @@ import (
 // uptime is how long a new node has been up, which is well past boot grace.
 const uptime = 3 * time.Hour
 
+// linkSpeed is that of an H100's NVLink, in MB/s.
+const linkSpeed = 26562
+
 const containerUnit = "cri-containerd-driver.scope"
 
 // rack is the cluster UUID of a tray's GPUs.
@@ -110,8 +113,7 @@ func (n *Node) fit(b board) {
 			c.Fabric.State = gpu.Completed
 		}
 		for link := range b.links {
-			const nvlink4 = 6
-			c.Links = append(c.Links, gpu.Link{Index: link, Version: nvlink4})
+			c.Links = append(c.Links, gpu.Link{Index: link, Speed: linkSpeed})
 		}
 		n.gpus = append(n.gpus, c)
 		n.plugIn(c)

@@ -51,6 +51,7 @@ func (n *Node) doGPU(c *card, w *words) {
 		"summary":         func() { c.Fabric.Summary = w.number() },
 		"cluster":         func() { c.Fabric.Cluster = w.word() },
 		"links":           func() { c.setLinksUp(w.number()) },
+		"links-return":    func() { c.linksReturn = gpu.Return(w.number()) },
 		"no-p2p":          func() { c.noP2P = true },
 		"mig":             func() { c.MIG = true },
 		"persistence":     func() { c.Persistent = new(w.word() == "on") },

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
 // card is a GPU, with the faults that a reset cures and those that it does not.
@@ -18,6 +19,8 @@ type card struct {
 	// wired is how many links are up when nothing is wrong.
 	wired         int
 	noP2P, hidden bool
+	// linksReturn is the result of the calls for the state of its links.
+	linksReturn gpu.Return
 	// needs is the least that cures its faults.
 	needs cure
 	slot  slot
@@ -33,7 +36,11 @@ type driver struct {
 	reserved map[shared.Purpose]shared.Holder
 	latest   shared.Snapshot
 	lastGood []gpu.GPU
+	boots    int
 }
+
+// joinTakes is how long a GPU that has just been booted needs to join the fabric.
+const joinTakes = 12 * time.Second
 
 func (c *card) setLinksUp(up int) {
 	c.Links = slices.Clone(c.Links)
@@ -49,12 +56,14 @@ func (n *Node) setPersistence(on bool) {
 }
 
 func (n *Node) snapshot() shared.Snapshot {
-	s := shared.Snapshot{Started: n.driver.user.Started, Init: n.driver.init}
+	s := shared.Snapshot{Init: n.driver.init}
 	for _, c := range n.gpus {
 		switch g := c.GPU; {
 		case c.hidden || s.Init != gpu.OK:
 		case c.Err != gpu.OK: // NVML gives no handle for it, and so no address
 			s.GPUs = append(s.GPUs, gpu.GPU{Err: c.Err})
+		case c.linksReturn != gpu.OK:
+			s.GPUs = append(s.GPUs, gpu.GPU{Address: g.Address, UUID: g.UUID, Minor: g.Minor, Err: c.linksReturn})
 		default:
 			g.Peers, g.PCIe = map[string]gpu.Path{}, c.pcie()
 			if !g.Memory.Supported {
@@ -94,18 +103,21 @@ func (a access) LastGood() []gpu.GPU {
 }
 
 // Refresh lets a reader outlive its caller, as one that is stuck in the kernel does.
-func (a access) Refresh(ctx context.Context, r shared.Read) (err error) {
+func (a access) Refresh(ctx context.Context, p shared.Plan) (err error) {
 	n, pid := a.n, 0
 	n.change(func() {
 		switch now := n.Clock.Now(); {
 		case n.driver.user.PID != 0 || len(n.driver.reserved) > 0:
 			err = shared.ErrBusy
+		case p.Served(n.driver.latest):
+		case p.Repeat:
+			n.driver.latest.Repeated = now
 		case n.files["sys/module/nvidia"] == nil:
 			n.actions, err = append(n.actions, "load the module"), errors.New("NVML had to load the module")
-		case n.driver.latest.Started < r.NotBefore:
+		default:
 			pid = n.next()
-			n.driver.user = shared.Holder{Purpose: shared.ForRead, PID: pid, Started: now, Deadline: now.Add(r.Timeout)}
-			n.later(n.driver.takes, n.finishRead)
+			n.driver.user = shared.Holder{Purpose: shared.ForRead, PID: pid, Started: now, Deadline: now.Add(p.Timeout)}
+			n.beginRead(p)
 		}
 	})
 	if pid != 0 && !n.await(ctx, func() bool { return n.driver.user.PID != pid }) {
@@ -114,15 +126,59 @@ func (a access) Refresh(ctx context.Context, r shared.Read) (err error) {
 	return err
 }
 
-func (n *Node) finishRead() {
+// beginRead boots each GPU that the driver has shut down, which is one that nothing holds and whose persistence mode
+// is off. Such a GPU loses its place in the fabric, and needs some time to join it again.
+func (n *Node) beginRead(p shared.Plan) {
+	holders := n.sortedProcs()
+	var rejoining []*card
+	booted := false
+	for _, c := range n.gpus {
+		held := slices.ContainsFunc(holders, func(h proc.Holder) bool { return h.Holds(c.DeviceFile()) })
+		if held || !c.ShutsDownWhenIdle() || c.hidden {
+			continue
+		}
+		booted = true
+		if c.Fabric.State == gpu.Completed {
+			rejoining = append(rejoining, c)
+		}
+	}
+	if booted {
+		n.driver.boots++
+	}
+	n.later(n.driver.takes, func() { n.finishRead(p, rejoining) })
+}
+
+// finishRead waits for the fabric as the reader does, which is only for as long as its order says.
+func (n *Node) finishRead(p shared.Plan, rejoining []*card) {
+	again := func() { n.finishRead(p, rejoining) }
 	if n.driver.hung {
-		n.later(10*time.Second, n.finishRead)
+		n.later(10*time.Second, again)
 		return
 	}
-	s := n.snapshot()
+	elapsed := n.Clock.Now().Sub(n.driver.user.Started)
+	if elapsed >= joinTakes {
+		rejoining = nil
+	}
+	joining := func(c *card) bool {
+		return c.ShutsDownWhenIdle() && !c.MIG && (c.Fabric.Waiting() || slices.Contains(rejoining, c))
+	}
+	if elapsed < p.Order.Settle && slices.ContainsFunc(n.gpus, joining) {
+		n.later(time.Second, again)
+		return
+	}
+	s := p.Date(n.snapshot(), n.driver.user.Started, n.driver.latest)
+	for i, g := range s.GPUs {
+		if slices.ContainsFunc(rejoining, func(c *card) bool { return c.Address == g.Address }) {
+			s.GPUs[i].Fabric = gpu.Fabric{State: gpu.InProgress}
+			s.GPUs[i].Links = nil
+		}
+	}
 	n.driver.lastGood = s.LastGood(n.driver.latest, n.driver.lastGood)
 	n.driver.latest, n.driver.user = s, shared.Holder{}
 }
+
+// Boots returns how many reads have had to boot a GPU since the node itself booted.
+func (n *Node) Boots() int { return read(n, func() int { return n.driver.boots }) }
 
 func (a access) User() (shared.Holder, bool) {
 	user := read(a.n, func() shared.Holder { return a.n.driver.user })

@@ -38,6 +38,7 @@ func (c *card) reset(by cure) {
 		return
 	}
 	c.needs = gpuReset
+	c.linksReturn = gpu.OK
 	c.setLinksUp(c.wired)
 	c.Memory.Uncorrectable, c.Memory.RemapPending, c.Memory.RetirePending = 0, false, false
 	c.noP2P, c.Recovery, c.Err = false, 0, gpu.OK

@@ -16,6 +16,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
 
@@ -73,6 +74,7 @@ func (n *Node) Host() host.Node {
 		KernelLog: func() kmsg.Ring { return &ring{n: n} }, KernelJournal: n.kernelJournal,
 		KernelCheckpoint: checkpoint{n},
 		LookPath:         func(program string) (string, error) { return "/usr/bin/" + program, nil },
+		Confidential:     func() bool { return platform.IsConfidential(files{n}) },
 		Volatile: func(string) (string, error) {
 			return map[bool]string{true: "it is in memory"}[read(n, func() bool { return n.volatile })], nil
 		},

@@ -139,6 +139,22 @@ func (s *session) timed(d *device, name string, transfer func() C.CUresult) floa
 	return float64(milliseconds) / 1000
 }
 
+// queuedCopies is how many copies between GPUs are timed together. One copy of 64 MiB takes a B200 under 100 us, of
+// which starting it would be a good part.
+const queuedCopies = 8
+
+// timedQueue is timed for several copies in a row, and returns the seconds of one.
+func (s *session) timedQueue(d *device, name string, transfer func() C.CUresult) float64 {
+	return s.timed(d, name, func() C.CUresult {
+		for range queuedCopies {
+			if result := transfer(); result != 0 {
+				return result
+			}
+		}
+		return 0
+	}) / queuedCopies
+}
+
 // fastest repeats a copy for as long as load, and returns the seconds of the quickest. It makes at least two, since
 // the first also pays for setting the path up.
 func (s *session) fastest(load time.Duration, transfer func() float64) float64 {
@@ -164,7 +180,7 @@ func (s *session) download(d *device, from C.CUdeviceptr) float64 {
 }
 
 func (s *session) copyPeer(from, to *device) float64 {
-	return s.timed(from, "cuMemcpyPeer", func() C.CUresult {
+	return s.timedQueue(from, "cuMemcpyPeer", func() C.CUresult {
 		return C.call_cuMemcpyPeerAsync(to.buffer, to.context, from.buffer, from.context, s.size, nil)
 	})
 }
@@ -185,7 +201,7 @@ func (s *session) copyImported(exported []byte, to *device, load time.Duration) 
 		return C.call_cuIpcOpenMemHandle_v2(&from, handle, lazyPeerAccess)
 	})
 	seconds := s.fastest(load, func() float64 {
-		return s.timed(to, "cuMemcpyDtoD", func() C.CUresult {
+		return s.timedQueue(to, "cuMemcpyDtoD", func() C.CUresult {
 			return C.call_cuMemcpyDtoDAsync_v2(to.buffer, from, s.size, nil)
 		})
 	})

@@ -86,6 +86,20 @@ type GPU struct {
 	Peers map[string]Path `json:"peers,omitempty"`
 }
 
+// At returns the GPU at an address.
+func At(gpus []GPU, address string) (GPU, bool) {
+	for _, g := range gpus {
+		if g.Address == address {
+			return g, true
+		}
+	}
+	return GPU{}, false
+}
+
+// ShutsDownWhenIdle reports whether persistence mode is off. The driver then shuts the GPU down when the last process
+// closes it, and boots it again for the next.
+func (g GPU) ShutsDownWhenIdle() bool { return g.Persistent != nil && !*g.Persistent }
+
 // Product is what the GPUs of one board should have in common. What could not be read is zero.
 type Product struct {
 	Model string `json:"model,omitempty"`
@@ -94,7 +108,21 @@ type Product struct {
 	Memory uint64 `json:"memory,omitempty"`
 	// ECC is "on", "off" or "not supported".
 	ECC string `json:"ecc,omitempty"`
+	// Architecture is zero on a driver too old to tell.
+	Architecture Architecture `json:"architecture,omitempty"`
 }
+
+// Architecture is NVML's number for a generation of GPUs. Later ones have higher numbers.
+type Architecture uint32
+
+// The architectures that matter here.
+const (
+	Volta  Architecture = 5
+	Ampere Architecture = 7
+)
+
+// Before reports whether the architecture is known to be older than another.
+func (a Architecture) Before(other Architecture) bool { return a != 0 && a < other }
 
 // RecoveryAction is what the driver says that a GPU needs. Xid 154 uses the same numbers.
 type RecoveryAction int

@@ -44,8 +44,9 @@ type Link struct {
 	Index int `json:"index"`
 	// Up is also true for a link that sleeps to save power.
 	Up bool `json:"up"`
-	// Version is NVML's number for the generation: 4 is NVLink 3.0, 6 is 4.0, 7 is 5.0.
-	Version int `json:"version,omitempty"`
+	// Speed is the rate on the wire in one direction, in MB/s, or zero if NVML does not give it. The link's version is
+	// not read, because each series of drivers numbers the versions differently.
+	Speed int `json:"speed,omitempty"`
 	// Peer is the address of the GPU at the other end, and empty for a switch or a CPU.
 	Peer   string             `json:"peer,omitempty"`
 	Errors map[Counter]uint64 `json:"errors,omitempty"`
@@ -56,32 +57,23 @@ func (g GPU) LinksUp() int {
 	return len(slices.DeleteFunc(slices.Clone(g.Links), func(l Link) bool { return !l.Up }))
 }
 
-// linkGBps is the payload rate of one link in one direction, by NVML's number for its generation.
-func linkGBps(version int) float64 {
-	switch {
-	case version >= 7:
-		return 50
-	case version >= 2:
-		return 25
-	}
-	return 20
-}
-
-// NVLinksTo returns how many links join two GPUs, and their nominal rate one way, which no copy reaches.
+// NVLinksTo returns how many links join two GPUs, and their rate on the wire in one direction, which no copy reaches.
+// The rate is zero if it is not known.
 func (g GPU) NVLinksTo(peer GPU) (links int, gbps float64) {
-	there, rate := g.linksToward(peer)
+	there, speed := g.linksToward(peer)
 	back, _ := peer.linksToward(g)
-	return min(there, back), float64(min(there, back)) * rate
+	links = min(there, back)
+	return links, float64(links*speed) / 1000
 }
 
 // linksToward counts the links that go straight to the peer, or if none does, those that go to a switch.
-func (g GPU) linksToward(peer GPU) (count int, rate float64) {
+func (g GPU) linksToward(peer GPU) (count, speed int) {
 	byPeer := map[string]int{}
 	for _, link := range g.Links {
 		if link.Up {
 			byPeer[link.Peer]++
-			rate = linkGBps(link.Version)
+			speed = max(speed, link.Speed)
 		}
 	}
-	return cmp.Or(byPeer[peer.Address], byPeer[""]), rate
+	return cmp.Or(byPeer[peer.Address], byPeer[""]), speed
 }

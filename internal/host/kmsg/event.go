@@ -56,7 +56,7 @@ type Event struct {
 	stamp uint64
 }
 
-func (e Event) code(xids xid.Overrides) check.Code {
+func (e Event) code(xids xid.Overrides, driver string) check.Code {
 	switch {
 	case e.Kind == ModuleLoading:
 		return ModuleInit
@@ -67,7 +67,7 @@ func (e Event) code(xids xid.Overrides) check.Code {
 	case e.Kind == ResetWanted:
 		return xid.ResetRequired
 	case e.Kind == Xid:
-		return xids.Lookup(e.Number).Code(e.Detail)
+		return xids.Lookup(e.Number).CodeUnder(driver, e.Detail)
 	case e.numbered():
 		return xid.SwitchCode(e.Number, e.Detail)
 	}

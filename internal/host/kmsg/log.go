@@ -39,6 +39,8 @@ type Log struct {
 	Xids        xid.Overrides
 	Rules       site.Matcher
 	DescribeJob func(check.Job, check.Uptime) check.Job
+	// DriverVersion may be set too. It returns the version of the loaded module, and must not block.
+	DriverVersion func() string
 
 	ring    Ring
 	journal Journal
@@ -154,7 +156,7 @@ func (l *Log) take(raw []byte) {
 	if !ok {
 		return
 	}
-	event.Code = event.code(l.Xids)
+	event.Code = l.codeOf(event)
 	event = l.dated(event, r.position, l.drained)
 	if event.numbered() {
 		l.counts.count(event)
@@ -187,4 +189,12 @@ func (l *Log) keepAs(event Event) {
 		l.events[key] = event
 		l.changes[event.Code]++
 	}
+}
+
+// codeOf asks for the driver's version only for an Xid that depends on it, since Xids come in storms.
+func (l *Log) codeOf(e Event) check.Code {
+	if l.DriverVersion != nil && e.Kind == Xid && xid.DependsOnDriver(e.Number) {
+		return e.code(l.Xids, l.DriverVersion())
+	}
+	return e.code(l.Xids, "")
 }

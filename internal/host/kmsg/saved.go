@@ -7,12 +7,15 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
+	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 )
 
 // Parser reads messages as a Log does, for a caller that does not follow the kernel's own log.
 type Parser struct {
 	Xids xid.Overrides
+	// Driver is the version of the driver that wrote the messages. Each load of the module among them sets it.
+	Driver string
 
 	parser  parser
 	devices devices
@@ -30,7 +33,10 @@ func (p *Parser) Parse(message string) (Event, bool) {
 		}
 		p.devices.note(event)
 	}
-	event.Code = event.code(p.Xids)
+	if event.Kind == ModuleLoaded {
+		p.Driver = platform.Version.FindString(event.Line)
+	}
+	event.Code = event.code(p.Xids, p.Driver)
 	return event, ok
 }
 

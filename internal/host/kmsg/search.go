@@ -46,7 +46,7 @@ func (l *Log) search(ctx context.Context, missed []stretch) ([]*stretchSearch, e
 			}
 			s.applyRules(l.Rules, entry)
 			if isEvent {
-				event.Code, event.stamp = event.code(l.Xids), entry.Stamp
+				event.Code, event.stamp = l.codeOf(event), entry.Stamp
 				s.note(event, l.Xids)
 			}
 		}

@@ -46,6 +46,11 @@ func (m Mode) Within(other Mode) Mode {
 	return Mode{min(m.Speed, other.Speed), min(m.Width, other.Width)}
 }
 
+// OrBetter is the higher speed and the greater width of two modes.
+func (m Mode) OrBetter(other Mode) Mode {
+	return Mode{max(m.Speed, other.Speed), max(m.Width, other.Width)}
+}
+
 // ErrorsPerMinute is how many corrected errors such a link may have, by DCGM's rule for replays. It allows one bit
 // in 10^12 to be wrong.
 func (m Mode) ErrorsPerMinute() uint64 { return uint64(math.Ceil(float64(m.Width) * 0.06 * m.Speed)) }

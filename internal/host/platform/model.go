@@ -26,7 +26,11 @@ var models = map[DeviceID]Model{
 	"0x20f3": {"A800 SXM", 8, 6},
 	"0x2330": {"H100 SXM", 18, 4},
 	"0x2335": {"H200", 18, 4},
+	"0x2324": {"H800", 8, 4},
+	"0x2329": {"H20", 18, 4},
+	"0x232c": {"H20", 18, 4},
 	"0x2901": {"B200", 18, 0},
+	"0x3182": {"B300", 18, 0},
 }
 
 // Model looks the id up in the table of boards.
@@ -40,6 +44,16 @@ func IsGuest(files fs.FS) bool {
 	if product := sysfs.Text(files, "sys/class/dmi/id/product_name"); strings.Contains(product, "Virtual Machine") {
 		return true
 	}
+	return hasCPUFlag(files, "hypervisor")
+}
+
+// IsConfidential reports whether the kernel runs as a guest of Intel's TDX or AMD's SEV-SNP. The CPU flag sev_snp does
+// not tell that, since hosts have it too.
+func IsConfidential(files fs.FS) bool {
+	return hasCPUFlag(files, "tdx_guest") || sysfs.Exists(files, "sys/devices/platform/sev-guest")
+}
+
+func hasCPUFlag(files fs.FS, flag string) bool {
 	file, err := files.Open("proc/cpuinfo")
 	if err != nil {
 		return false
@@ -49,7 +63,7 @@ func IsGuest(files fs.FS) bool {
 	const firstCPU = 8 << 10
 	for lines := bufio.NewScanner(io.LimitReader(file, firstCPU)); lines.Scan(); {
 		if words := strings.Fields(lines.Text()); len(words) > 0 && words[0] == "flags" {
-			return slices.Contains(words, "hypervisor")
+			return slices.Contains(words, flag)
 		}
 	}
 	return false

@@ -7,6 +7,7 @@
 //
 // The settings: cuda-memory is a GPU's bytes, and cuda-bad-block the buffer of it in which one bit is stuck at zero.
 // cuda-multicast is the attribute, cuda-bind the result of a bind (-1 hangs), and cuda-slots how many teams fit.
+// cuda-gbps is the rate of a peer copy, cuda-launch-us the time to start a copy, and cuda-init-ms that of cuInit.
 #include "standin.h"
 #include <sys/mman.h>
 #define DRIVER_PROTOTYPES
@@ -62,7 +63,11 @@ static int matches(const char *word, int gpu) { return *word == '*' || atoi(word
 static CUresult enqueue(void *to, const void *from, size_t size, const char *how, double gbps) {
 	IN_CONTEXT;
 	struct buffer *target = find(to, size), *source = find(from, size);
-	if (!target || !source || queued.size) return INVALID_VALUE;
+	// The queue holds one copy, any number of times.
+	int repeats = queued.to == to && queued.from == from && queued.size == size;
+	if (!target || !source || (queued.size && !repeats)) return INVALID_VALUE;
+	// Starting a copy takes time, which is hidden while another one runs.
+	if (!repeats) milliseconds += setting("cuda-launch-us", 0) / 1000.0;
 	int a = source->gpu == HOST ? target->gpu : source->gpu, b = target->gpu == HOST ? a : target->gpu;
 	char fa[16], fb[16], fhow[16], fault[16];
 	FILE *faults = fopen(path_of("cuda-faults"), "r");
@@ -100,6 +105,7 @@ CUresult cuEventSynchronize(CUevent event) {
 }
 
 CUresult cuInit(unsigned flags) {
+	usleep(setting("cuda-init-ms", 0) * 1000);
 	if (setting("fabric", 3) == 1 || setting("fabric", 3) == 2) return 802;
 	started = !setting("cuda-init", 0);
 	return setting("cuda-init", 0);
@@ -172,7 +178,7 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUs
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext, size_t size, CUstream s) {
 	int direct = fromContext->peers & 1 << toContext->gpu;
-	return enqueue((void *)to, (void *)from, size, direct ? "p2p" : "host", direct ? 370 : 25);
+	return enqueue((void *)to, (void *)from, size, direct ? "p2p" : "host", direct ? setting("cuda-gbps", 370) : 25);
 }
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr buffer) {

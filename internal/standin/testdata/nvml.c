@@ -2,6 +2,7 @@
 #include "standin.h"
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
+#include <sys/resource.h>
 
 struct nvmlDevice_st {
 	int index;
@@ -16,12 +17,18 @@ static int started, control = -1;
 	if (gpu < devices || gpu >= devices + 8) return NVML_ERROR_INVALID_ARGUMENT
 #define GET(name, otherwise) gpu_setting(gpu->index, name, otherwise)
 
+// The settings give what the kernel driver says. The library has no result of its own for a timeout there.
+static nvmlReturn_t passed_on(long error) { return error == NVML_ERROR_TIMEOUT ? NVML_ERROR_UNKNOWN : error; }
+
 const char *nvmlErrorString(nvmlReturn_t result) { return "stand-in"; }
 
 nvmlReturn_t nvmlInit_v2(void) {
 	// The real library loads the module if it is missing, which the agent must never make it do.
 	if (access("/dev/nvidiactl", F_OK) == 0 && access("/sys/module/nvidia", F_OK) != 0) close(creat(path_of("module-was-loaded"), 0644));
 	control = open("/dev/nvidiactl", O_RDONLY | O_CLOEXEC);
+	struct rlimit files;
+	// The real library maps 48 bytes for each file that the process may open.
+	if (getrlimit(RLIMIT_NOFILE, &files) || files.rlim_cur * 48 > (rlim_t)setting("may-map", 1L << 40)) return NVML_ERROR_MEMORY;
 	hang_while("hang");
 	if (setting("crash", 0)) raise(SIGKILL);
 	started = setting("init", NVML_SUCCESS) == NVML_SUCCESS;
@@ -41,7 +48,10 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
 	if (index >= setting("gpus", 8)) return NVML_ERROR_INVALID_ARGUMENT;
-	if (gpu_setting(index, "error", 0)) return gpu_setting(index, "error", 0);
+	note_opened(index);
+	long error = gpu_setting(index, "error", 0);
+	if (error == NVML_ERROR_RESET_REQUIRED && DRIVER < 580) return NVML_ERROR_UNKNOWN;
+	if (error) return passed_on(error);
 	long links = gpu_setting(index, "links", 18);
 	devices[index] = (struct nvmlDevice_st){index, links, gpu_setting(index, "up", links), gpu_setting(index, "asleep", 0), gpu_setting(index, "errors", 0)};
 	device->handle = &devices[index];
@@ -96,6 +106,12 @@ nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t d, nvmlEnableState_t *current, nv
 	return NVML_SUCCESS;
 }
 
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t d, nvmlDeviceArchitecture_t *architecture) {
+	CHECK(d);
+	*architecture = NVML_DEVICE_ARCH_HOPPER;
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t d, unsigned *minor) {
 	CHECK(d);
 	*minor = gpu->index;
@@ -116,16 +132,12 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t d, unsigned *current, unsigned *p
 
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableState_t *active) {
 	CHECK(d);
+	if (!gpu->links) return NVML_ERROR_NOT_SUPPORTED;
 	if (link >= 18) return NVML_ERROR_INVALID_ARGUMENT;
+	if (GET("link-error", 0)) return passed_on(GET("link-error", 0));
 	if (link >= gpu->links) return NVML_ERROR_NOT_SUPPORTED;
 	*active = link < gpu->up && !gpu->asleep;
 	return NVML_SUCCESS;
-}
-
-nvmlReturn_t nvmlDeviceGetNvLinkVersion(nvmlDevice_t d, unsigned link, unsigned *version) {
-	CHECK(d);
-	*version = NVML_NVLINK_VERSION_4_0;
-	return link < gpu->up ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t d, unsigned link, nvmlIntNvLinkDeviceType_t *type) {
@@ -151,10 +163,17 @@ nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t d, nvmlDevice_t other, nvmlGpuP
 }
 
 // The settings memory-error and thermal-error fail those calls alone. With retires, it is a GPU from before Ampere.
-#define FAIL_IF(name) if (GET(name, 0)) return GET(name, 0)
+// With mig-instances the remapped rows can be had only as fields.
+#define FAIL_IF(name) if (GET(name, 0)) return passed_on(GET(name, 0))
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t d, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
 	CHECK(d);
+	if (!GET("ecc-mode", 1)) return NVML_ERROR_NOT_SUPPORTED;
+	// The real library gives zero for a count when the driver times out.
+	if (GET("memory-error", 0) == NVML_ERROR_TIMEOUT) {
+		*count = 0;
+		return NVML_SUCCESS;
+	}
 	FAIL_IF("memory-error");
 	// Every GPU has corrected some errors.
 	*count = type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? 7 : GET("ecc", 0) + (counter == NVML_AGGREGATE_ECC ? GET("old-ecc", 0) : 0);
@@ -164,18 +183,19 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t d, nvmlMemoryErrorType_t t
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t d, unsigned *correctable, unsigned *uncorrectable, unsigned *pending, unsigned *failed) {
 	CHECK(d);
 	FAIL_IF("memory-error");
-	if (GET("retires", 0) || GET("mig", 0)) return NVML_ERROR_NOT_SUPPORTED;
+	if (GET("retires", 0) || GET("mig-instances", 0)) return NVML_ERROR_NOT_SUPPORTED;
 	*correctable = 0, *uncorrectable = GET("remapped", 0);
 	*pending = GET("remap-pending", 0), *failed = GET("remap-failed", 0);
 	return NVML_SUCCESS;
 }
 
 static nvmlReturn_t memory_field(struct nvmlDevice_st *gpu, nvmlFieldValue_t *v) {
-	FAIL_IF("memory-error");
 	int retired = v->fieldId <= NVML_FI_DEV_RETIRED_PENDING;
 	if (retired != GET("retires", 0)) return NVML_ERROR_NOT_SUPPORTED;
+	FAIL_IF("memory-error");
+	v->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
 	const char *pages[] = {"none", "retired", "retire-pending"}, *rows[] = {"none", "remapped", "remap-pending", "remap-failed"};
-	v->value.uiVal = GET(retired ? pages[v->fieldId - NVML_FI_DEV_RETIRED_SBE] : rows[v->fieldId - NVML_FI_DEV_REMAPPED_COR], 0);
+	v->value.ullVal = GET(retired ? pages[v->fieldId - NVML_FI_DEV_RETIRED_SBE] : rows[v->fieldId - NVML_FI_DEV_REMAPPED_COR], 0);
 	return NVML_SUCCESS;
 }
 
@@ -231,8 +251,11 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_
 		v->nvmlReturn = NVML_SUCCESS;
 		if (v->fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT) {
 			v->value.uiVal = gpu->links;
+			if (!gpu->links || GET("link-error", 0)) v->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
 		} else if (v->fieldId == NVML_FI_DEV_NVLINK_GET_STATE && DRIVER >= 535) {
 			v->value.uiVal = v->scopeId >= gpu->up ? 0 : gpu->asleep ? 2 : 1;
+		} else if (v->fieldId == NVML_FI_DEV_NVLINK_GET_SPEED && DRIVER >= 535 && v->scopeId < gpu->up && !gpu->asleep) {
+			v->value.uiVal = GET("speed", 26562);
 		} else if (v->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION && DRIVER >= 580) {
 			v->value.uiVal = GET("recovery", 0);
 		} else if (v->fieldId >= NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY && v->fieldId <= NVML_FI_DEV_NVLINK_ERROR_DL_CRC && DRIVER >= 535) {
@@ -244,12 +267,18 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t d, int count, nvmlFieldValue_
 		} else if (v->fieldId == NVML_FI_DEV_PCIE_REPLAY_COUNTER) {
 			v->value.uiVal = GET("replays", 0);
 		} else if (v->fieldId == NVML_FI_DEV_ECC_SBE_VOL_TOTAL) {
-			v->nvmlReturn = GET("memory-error", NVML_SUCCESS);
-			v->value.uiVal = GET("corrected", 0);
+			v->nvmlReturn = passed_on(GET("memory-error", NVML_SUCCESS));
+			v->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+			v->value.ullVal = GET("corrected", 0);
+			if (GET("memory-error", 0) == NVML_ERROR_TIMEOUT) {
+				v->nvmlReturn = NVML_SUCCESS;
+				v->value.ullVal = 0;
+			}
 		} else if (v->fieldId == NVML_FI_DEV_MEMORY_TEMP) {
 			v->value.uiVal = GET("temperature", 35) + 6;
 		} else {
-			v->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+			// A field that is newer than the library is an invalid argument.
+			v->nvmlReturn = DRIVER < 580 && v->fieldId > 200 ? NVML_ERROR_INVALID_ARGUMENT : NVML_ERROR_NOT_SUPPORTED;
 		}
 	}
 	return NVML_SUCCESS;
@@ -297,8 +326,8 @@ nvmlReturn_t nvmlDeviceGetSramEccErrorStatus(nvmlDevice_t d, nvmlEccSramErrorSta
 // The status is rubbish until the state is Completed.
 #define FILL(info) \
 	memset(info->clusterUuid, GET("cluster", 0), sizeof info->clusterUuid); \
-	info->cliqueId = GET("clique", 0); \
-	info->state = GET("fabric", NVML_GPU_FABRIC_STATE_COMPLETED); \
+	info->cliqueId = DRIVER >= 550 ? GET("clique", 0) : 0; \
+	info->state = fabric_state(gpu->index); \
 	info->status = info->state == NVML_GPU_FABRIC_STATE_COMPLETED ? GET("status", NVML_SUCCESS) : NVML_ERROR_UNKNOWN
 
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t d, nvmlGpuFabricInfo_t *info) {
@@ -316,12 +345,16 @@ nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t d, nvmlTemperature_t *temper
 	return NVML_SUCCESS;
 }
 
+#endif
+
+#if DRIVER >= 550
 nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t d, nvmlGpuFabricInfoV_t *info) {
 	CHECK(d);
-	int v3 = info->version == nvmlGpuFabricInfo_v3 && setting("newest-struct", 3) >= 3;
+	int v3 = info->version == nvmlGpuFabricInfo_v3 && setting("newest-struct", DRIVER >= 580 ? 3 : 2) >= 3;
 	if (!v3 && info->version != nvmlGpuFabricInfo_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 	FILL(info);
-	info->healthMask = GET("mask", 0xaa);
+	// Library 550 knows only the two bits for the bandwidth.
+	info->healthMask = GET("mask", 0xaa) & (DRIVER >= 580 ? ~0 : 3);
 	if (v3) info->healthSummary = GET("summary", 1);
 	return NVML_SUCCESS;
 }

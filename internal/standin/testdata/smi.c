@@ -106,6 +106,7 @@ static void query(int gpus) {
 		DRIVER, gpus);
 	for (int gpu = 0; gpu < gpus; gpu++) {
 		printf("\t<gpu id=\"00000000:%02X:00.0\">\n\t\t<product_name>" PRODUCT "</product_name>\n", buses[gpu]);
+		printf("\t\t<product_architecture>Hopper</product_architecture>\n");
 		printf("\t\t<persistence_mode>%s</persistence_mode>\n",
 			WORD(get(gpu, "persistence", 1), "Disabled", "Enabled"));
 		printf("\t\t<mig_mode>\n\t\t\t<current_mig>%s</current_mig>\n\t\t</mig_mode>\n",

@@ -47,3 +47,22 @@ static long gpu_setting(int gpu, const char *name, long otherwise) {
 static void hang_while(const char *name) {
 	while (setting(name, 0)) usleep(100 * 1000);
 }
+
+// fabric_state is 3 for Completed and 2 for In Progress. A GPU that was shut down while idle registers anew when a
+// process opens it, which takes as many milliseconds as the setting registers-after says.
+static long fabric_state(int gpu) {
+	static long opened;
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	long milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	if (!opened) opened = milliseconds;
+	return milliseconds - opened < gpu_setting(gpu, "registers-after", 0) ? 2 : gpu_setting(gpu, "fabric", 3);
+}
+
+// If the file "opened" exists, each open of a GPU adds a line with its number.
+static void note_opened(int gpu) {
+	int file = open(path_of("opened"), O_WRONLY | O_APPEND, 0);
+	if (file < 0) return;
+	dprintf(file, "%d\n", gpu);
+	close(file);
+}

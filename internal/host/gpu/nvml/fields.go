@@ -19,18 +19,26 @@ func (d *device) fieldsIf(ok func(Result) bool, link int, ids ...int) map[int]ui
 	}
 	found := map[int]uint64{}
 	for i, result := range d.lib.fields(calls) {
-		// A short value is in the low bytes, since all of NVIDIA's platforms are little-endian.
-		switch kind := nvml.ValueType(result.Type); {
-		case !ok(result):
-		case kind == nvml.VALUE_TYPE_UNSIGNED_INT, kind == nvml.VALUE_TYPE_SIGNED_INT:
-			found[ids[i]] = uint64(uint32(result.Number))
-		case kind == nvml.VALUE_TYPE_UNSIGNED_SHORT:
-			found[ids[i]] = uint64(uint16(result.Number))
-		case kind != nvml.VALUE_TYPE_DOUBLE:
-			found[ids[i]] = result.Number
+		if value, isInteger := result.integer(); ok(result) && isInteger {
+			found[ids[i]] = value
 		}
 	}
 	return found
+}
+
+// integer is the value of a field. A short value is in the low bytes, since all of NVIDIA's platforms are
+// little-endian.
+func (r Result) integer() (value uint64, isInteger bool) {
+	switch nvml.ValueType(r.Type) {
+	case nvml.VALUE_TYPE_UNSIGNED_INT, nvml.VALUE_TYPE_SIGNED_INT:
+		return uint64(uint32(r.Number)), true
+	case nvml.VALUE_TYPE_UNSIGNED_SHORT:
+		return uint64(uint16(r.Number)), true
+	case nvml.VALUE_TYPE_DOUBLE:
+		return 0, false
+	default:
+		return r.Number, true
+	}
 }
 
 // newerField reads a field of the GPU that an older driver may answer with any error. So ok is told only of the errors

@@ -15,6 +15,7 @@ type Symbol string
 // The functions that the reader calls. Recordings hold these names, so never change one.
 const (
 	initialize           Symbol = "nvmlInit_v2"
+	getArchitecture      Symbol = "nvmlDeviceGetArchitecture"
 	getCount             Symbol = "nvmlDeviceGetCount_v2"
 	getHandle            Symbol = "nvmlDeviceGetHandleByIndex_v2"
 	getPCI               Symbol = "nvmlDeviceGetPciInfo_v3"
@@ -32,7 +33,6 @@ const (
 	getFabric            Symbol = "nvmlDeviceGetGpuFabricInfo"
 	getFabricV           Symbol = "nvmlDeviceGetGpuFabricInfoV"
 	getLinkState         Symbol = "nvmlDeviceGetNvLinkState"
-	getLinkVersion       Symbol = "nvmlDeviceGetNvLinkVersion"
 	getLinkRemoteType    Symbol = "nvmlDeviceGetNvLinkRemoteDeviceType"
 	getLinkRemotePCI     Symbol = "nvmlDeviceGetNvLinkRemotePciInfo_v2"
 	getP2P               Symbol = "nvmlDeviceGetP2PStatus"

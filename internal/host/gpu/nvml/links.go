@@ -2,44 +2,93 @@ package nvml
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 )
 
-// linkAsleep is the value of the link state field for a link that saves power.
-const linkAsleep = 2
-
+// readLinks makes as few calls as it can. For each question about a link, the driver fetches the status of all links
+// from the firmware, and holds the lock of all GPUs meanwhile. So a steady read asks each link only for its state.
 func (d *device) readLinks() {
-	count := d.fields(0, nvml.FI_DEV_NVLINK_LINK_COUNT)[nvml.FI_DEV_NVLINK_LINK_COUNT]
-	count = min(cmp.Or(count, nvml.NVLINK_MAX_LINKS), nvml.NVLINK_MAX_LINKS)
-	for index := range int(count) {
-		if state := d.call(Call{Symbol: getLinkState, Link: index}); d.ok(state) {
-			d.Links = append(d.Links, d.readLink(index, nvml.EnableState(state.Number) == nvml.FEATURE_ENABLED))
+	for _, index := range d.linkIndexes() {
+		state := d.call(Call{Symbol: getLinkState, Link: index})
+		if d.ok(state) {
+			up := nvml.EnableState(state.Number) == nvml.FEATURE_ENABLED || d.sleeps(index)
+			d.Links = append(d.Links, d.describeLink(index, up))
+		}
+		if d.Err != gpu.OK {
+			return
 		}
 	}
+	d.readLinkErrors()
 }
 
-func (d *device) readLink(index int, active bool) gpu.Link {
-	wanted := []int{nvml.FI_DEV_NVLINK_GET_STATE}
-	for _, counter := range gpu.Counters {
-		wanted = append(wanted, int(counter))
+// linkIndexes lists the links that the GPU may have.
+func (d *device) linkIndexes() []int {
+	count := uint64(0)
+	if links := d.known.Links; d.steady && len(links) > 0 {
+		count = uint64(links[len(links)-1].Index + 1)
+	} else {
+		count = d.fields(0, nvml.FI_DEV_NVLINK_LINK_COUNT)[nvml.FI_DEV_NVLINK_LINK_COUNT]
 	}
-	values := d.fields(index, wanted...)
-	asleep := values[nvml.FI_DEV_NVLINK_GET_STATE] == linkAsleep
-	link := gpu.Link{Index: index, Up: active || asleep, Errors: map[gpu.Counter]uint64{}}
-	if !link.Up {
+	indexes := make([]int, min(cmp.Or(count, nvml.NVLINK_MAX_LINKS), nvml.NVLINK_MAX_LINKS))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return indexes
+}
+
+// sleeps asks about a link that is not active, since only this field tells one that saves power from one that is down.
+// The field cannot replace the call for a link's state: it answers "not supported" after any error, even a timeout.
+func (d *device) sleeps(index int) bool {
+	return d.fields(index, nvml.FI_DEV_NVLINK_GET_STATE)[nvml.FI_DEV_NVLINK_GET_STATE] == nvml.NVLINK_STATE_SLEEP
+}
+
+// describeLink adds the speed and the peer, which cannot change while a link stays up.
+func (d *device) describeLink(index int, up bool) gpu.Link {
+	link := gpu.Link{Index: index, Up: up, Errors: map[gpu.Counter]uint64{}}
+	if !up {
 		return link
 	}
-	for _, counter := range gpu.Counters {
-		if value, ok := values[int(counter)]; ok {
-			link.Errors[counter] = value
-		}
+	var known gpu.Link
+	if i := slices.IndexFunc(d.known.Links, func(l gpu.Link) bool { return l.Index == index }); i >= 0 {
+		known = d.known.Links[i]
 	}
-	link.Version = int(d.call(Call{Symbol: getLinkVersion, Link: index}).Number)
+	if d.steady && known.Up {
+		link.Speed = known.Speed
+		link.Peer = known.Peer
+		return link
+	}
+	// NVML may give no speed for a link that sleeps.
+	speed := d.fields(index, nvml.FI_DEV_NVLINK_GET_SPEED)[nvml.FI_DEV_NVLINK_GET_SPEED]
+	link.Speed = cmp.Or(int(speed), known.Speed)
 	link.Peer = d.remoteGPU(index)
 	return link
+}
+
+// readLinkErrors asks for the counters of all links together, which costs the driver no more than one of them.
+func (d *device) readLinkErrors() {
+	var calls []Call
+	errorsOf := map[int]map[gpu.Counter]uint64{}
+	for _, link := range d.Links {
+		if !link.Up {
+			continue
+		}
+		errorsOf[link.Index] = link.Errors
+		for _, counter := range gpu.Counters {
+			calls = append(calls, Call{Symbol: getFields, GPU: d.index, Link: link.Index, Field: int(counter)})
+		}
+	}
+	if len(calls) == 0 {
+		return
+	}
+	for i, result := range d.lib.fields(calls) {
+		if count, isInteger := result.integer(); isInteger && result.Return == gpu.OK {
+			errorsOf[calls[i].Link][gpu.Counter(calls[i].Field)] = count
+		}
+	}
 }
 
 // remoteGPU is the address of the GPU at the other end of a link, or empty.
@@ -53,39 +102,4 @@ func (d *device) remoteGPU(link int) string {
 		return ""
 	}
 	return address(remote.PCI)
-}
-
-// readPeers asks only about GPUs that have a good handle: go-nvml panics on any other.
-func (d *device) readPeers(all []*device) {
-	if d.Err != gpu.OK {
-		return
-	}
-	d.Peers = map[string]gpu.Path{}
-	for _, peer := range all {
-		if peer == d || peer.Err != gpu.OK {
-			continue
-		}
-		if path, known := d.pathTo(peer); known {
-			d.Peers[peer.Address] = path
-		}
-	}
-}
-
-func (d *device) pathTo(peer *device) (gpu.Path, bool) {
-	can := func(capability nvml.GpuP2PCapsIndex) (yes, known bool) {
-		status := d.call(Call{Symbol: getP2P, Peer: peer.index, Capability: int(capability)})
-		known = status.Return == gpu.OK
-		return known && nvml.GpuP2PStatus(status.Number) == nvml.P2P_STATUS_OK, known
-	}
-	linked, known := can(nvml.P2P_CAPS_INDEX_NVLINK)
-	if !known {
-		return "", false
-	}
-	if linked {
-		return gpu.NVLink, true
-	}
-	if reads, _ := can(nvml.P2P_CAPS_INDEX_READ); reads {
-		return gpu.PCIe, true
-	}
-	return gpu.Host, true
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"os"
+	"syscall"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -38,9 +39,23 @@ func (l *loaded) start() gpu.Return {
 			return gpu.NoDriver
 		}
 	}
+	limitOpenFiles()
 	ret := gpu.Return(l.nvml.Init())
 	l.started = ret == gpu.OK
 	return ret
+}
+
+// maxOpenFiles leaves room for dozens of files on each of a hundred GPUs.
+const maxOpenFiles = 4096
+
+// limitOpenFiles undoes what Go does at start-up, which is to raise the limit to the hard one. NVML maps 48 bytes for
+// each file that the process may open, and that would be 48 GiB in a container whose limit is 2^30.
+func limitOpenFiles() {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) == nil {
+		limit.Cur = min(limit.Cur, maxOpenFiles)
+		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) // any process may lower its limit
+	}
 }
 
 func (l *loaded) close() {
@@ -74,6 +89,8 @@ func (l *loaded) call(c Call) Result {
 		handle, ret := l.nvml.DeviceGetHandleByIndex(c.GPU)
 		l.handles[c.GPU] = handle
 		return Result{Return: gpu.Return(ret)}
+	case getArchitecture:
+		return number(device.GetArchitecture())
 	case getPCI:
 		return pci(device.GetPciInfo())
 	case getUUID:
@@ -103,8 +120,6 @@ func (l *loaded) call(c Call) Result {
 		return fabricInfo(device, c.Version)
 	case getLinkState:
 		return number(device.GetNvLinkState(c.Link))
-	case getLinkVersion:
-		return number(device.GetNvLinkVersion(c.Link))
 	case getLinkRemoteType:
 		return number(device.GetNvLinkRemoteDeviceType(c.Link))
 	case getLinkRemotePCI:

@@ -1,6 +1,10 @@
 package nvml
 
-import "github.com/NVIDIA/go-nvml/pkg/nvml"
+import (
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+)
 
 func (d *device) readMemory() {
 	m := &d.Memory
@@ -9,10 +13,13 @@ func (d *device) readMemory() {
 		m.Supported = m.Supported || answered
 		return answered
 	}
-	if errors := d.call(Call{Symbol: getECCErrors, Counter: int(nvml.VOLATILE_ECC)}); ok(errors) {
+	if errors := d.eccErrors(nvml.VOLATILE_ECC, d.known.Memory.Uncorrectable); ok(errors) {
 		m.Uncorrectable = errors.Number
 	}
-	if errors := d.call(Call{Symbol: getECCErrors, Counter: int(nvml.AGGREGATE_ECC)}); ok(errors) {
+	// The count for its whole life rises only along with that one.
+	if known := d.known.Memory; d.steady && known.Err == gpu.OK && known.Uncorrectable == m.Uncorrectable {
+		m.Lifetime = known.Lifetime
+	} else if errors := d.eccErrors(nvml.AGGREGATE_ECC, known.Lifetime); ok(errors) {
 		m.Lifetime = errors.Number
 	}
 	m.Corrected = d.newerField(nvml.FI_DEV_ECC_SBE_VOL_TOTAL, ok)
@@ -34,4 +41,14 @@ func (d *device) readMemory() {
 	m.RemapFailed = values[nvml.FI_DEV_REMAPPED_FAILURE] != 0
 	m.RetiredPages = values[nvml.FI_DEV_RETIRED_SBE] + values[nvml.FI_DEV_RETIRED_DBE]
 	m.RetirePending = values[nvml.FI_DEV_RETIRED_PENDING] != 0
+}
+
+// eccErrors asks twice for a count that has fallen. When the driver times out, NVML reports success and a count of
+// zero. That would pass for a reset of the GPU, and the old errors would then pass for new ones.
+func (d *device) eccErrors(counter nvml.EccCounterType, before uint64) Result {
+	call := Call{Symbol: getECCErrors, Counter: int(counter)}
+	if result := d.call(call); result.Return != gpu.OK || result.Number >= before {
+		return result
+	}
+	return d.call(call)
 }

@@ -6,21 +6,20 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 )
 
-// Read takes a snapshot with the library at path, or the system's. Once ctx ends it stops at the next GPU.
-func Read(ctx context.Context, path string) (gpu.Reading, error) {
+// Read carries out an order with the library at path, or the system's. Once ctx ends it stops at the next GPU.
+func Read(ctx context.Context, path string, order gpu.Order) (gpu.Reading, error) {
 	lib := load(path)
 	defer lib.close()
-	return read(ctx, lib)
+	return read(ctx, lib, order)
 }
 
-func read(ctx context.Context, lib library) (gpu.Reading, error) {
+func read(ctx context.Context, lib library, order gpu.Order) (gpu.Reading, error) {
 	count, ret := start(lib)
 	if ret != gpu.OK {
 		return gpu.Reading{Init: ret}, nil
@@ -32,23 +31,30 @@ func read(ctx context.Context, lib library) (gpu.Reading, error) {
 		}
 		d := open(lib, i)
 		if d.Err == gpu.OK {
-			d.readIdentity()
-			d.readProduct()
+			d.readIdentity(order)
 			d.readModes()
 			d.readFabric()
-			d.readLinks()
-			d.readMemory()
-			d.readThermal()
-			d.readPCIe()
 		}
 		devices[i] = d
 	}
-	var s gpu.Reading
+	awaitFabric(ctx, devices, order.Settle)
 	for _, d := range devices {
-		d.readPeers(devices)
-		s.GPUs = append(s.GPUs, d.GPU)
+		// After an error, each further call to that GPU may wait out the same timeout.
+		for _, readPart := range []func(){d.readLinks, d.readMemory, d.readThermal, d.readPCIe} {
+			if ctx.Err() == nil && d.Err == gpu.OK {
+				readPart()
+			}
+		}
 	}
-	return s, nil
+	if ctx.Err() != nil {
+		return gpu.Reading{}, context.Cause(ctx)
+	}
+	readPeers(devices, order.Round)
+	var reading gpu.Reading
+	for _, d := range devices {
+		reading.GPUs = append(reading.GPUs, d.GPU)
+	}
+	return reading, nil
 }
 
 // start starts NVML and counts the GPUs.
@@ -64,6 +70,9 @@ type device struct {
 	lib   library
 	index int
 	gpu.GPU
+	// known is the previous read of this very GPU, if there was one. With steady, its lasting facts are not read again.
+	known  gpu.GPU
+	steady bool
 }
 
 // open gets a GPU's handle and address. If it sets Err, no other call may be made on that GPU.
@@ -114,20 +123,31 @@ func address(pci PCIInfo) string {
 
 // readIdentity does not fail the GPU for its serial number, which many a good one lacks. It does for the minor
 // number, without which the guards would search for jobs on another GPU's device file.
-func (d *device) readIdentity() {
+func (d *device) readIdentity(order gpu.Order) {
 	if uuid := d.call(Call{Symbol: getUUID}); d.ok(uuid) {
 		d.UUID = uuid.Text
+	}
+	if minor := d.call(Call{Symbol: getMinor}); d.ok(minor) {
+		d.Minor = int(minor.Number)
+	}
+	if known, found := gpu.At(order.Known, d.Address); found && known.Err == gpu.OK && known.UUID == d.UUID {
+		d.known = known
+		d.steady = order.Steady
+	}
+	if d.steady {
+		d.Serial = d.known.Serial
+		d.Slot = d.known.Slot
+		d.Product = d.known.Product
+		return
 	}
 	if serial := d.call(Call{Symbol: getSerial}); serial.Return == gpu.OK {
 		d.Serial = serial.Text
 	}
 	d.Slot = d.numberOrZero(getModuleID)
-	if minor := d.call(Call{Symbol: getMinor}); d.ok(minor) {
-		d.Minor = int(minor.Number)
-	}
+	d.readProduct()
 }
 
-// readProduct never fails the GPU, since no check judges what it reads.
+// readProduct never fails the GPU, since the checks can do without what it reads.
 func (d *device) readProduct() {
 	value := func(symbol Symbol) Result {
 		if result := d.call(Call{Symbol: symbol}); result.Return == gpu.OK {
@@ -137,6 +157,7 @@ func (d *device) readProduct() {
 	}
 	d.Product = gpu.Product{
 		Model: value(getName).Text, VBIOS: value(getVBIOS).Text, Memory: value(getMemorySize).Number,
+		Architecture: gpu.Architecture(value(getArchitecture).Number),
 	}
 	switch mode := d.call(Call{Symbol: getECCMode}); {
 	case mode.Return == gpu.NotSupported:
@@ -164,30 +185,4 @@ func (d *device) readModes() {
 	d.MIG = d.ok(mig) && mig.Number == nvml.DEVICE_MIG_ENABLE
 	const action = nvml.FI_DEV_GET_GPU_RECOVERY_ACTION
 	d.Recovery = gpu.RecoveryAction(d.newerField(action, d.ok))
-}
-
-// fabricCalls are the forms of the call, newest first.
-var fabricCalls = []Call{{Symbol: getFabricV, Version: 3}, {Symbol: getFabricV, Version: 2}, {Symbol: getFabric}}
-
-func (d *device) readFabric() {
-	for _, c := range fabricCalls {
-		if result := d.call(c); d.ok(result) {
-			d.Fabric = fabric(result.Fabric)
-			return
-		}
-	}
-}
-
-func fabric(info FabricInfo) gpu.Fabric {
-	f := gpu.Fabric{State: gpu.FabricState(info.State), Mask: info.Mask, Summary: int(info.Summary)}
-	if f.State == gpu.Completed {
-		f.Status = gpu.Return(info.Status)
-	}
-	if f.Joined() {
-		f.Clique = info.Clique
-	}
-	if strings.Trim(info.Cluster, "0") != "" {
-		f.Cluster = info.Cluster
-	}
-	return f
 }

@@ -33,3 +33,29 @@ func TestACallThatFailsIsNotReadAsZero(t *testing.T) {
 		}
 	}
 }
+
+// timesOutOnce gives zero for the first count of errors that is asked for, as NVML does when the driver times out.
+type timesOutOnce struct {
+	replayer
+	timedOut bool
+}
+
+func (l *timesOutOnce) call(c Call) Result {
+	if c.Symbol == getECCErrors && !l.timedOut {
+		l.timedOut = true
+		return Result{}
+	}
+	return l.replayer.call(c)
+}
+
+func TestACountThatHasFallenIsReadAgain(t *testing.T) {
+	lib := &timesOutOnce{replayer: replayer{
+		{Symbol: initialize}: {}, {Symbol: getCount}: {Number: 1}, {Symbol: getHandle}: {}, {Symbol: getPCI}: {},
+		{Symbol: getECCErrors}: {Number: 2},
+	}}
+	known := gpu.GPU{Address: "0000:00:00.0", Memory: gpu.Memory{Uncorrectable: 2}}
+	reading, err := read(t.Context(), lib, gpu.Order{Known: []gpu.GPU{known}})
+	if err != nil || reading.GPUs[0].Memory.Uncorrectable != 2 {
+		t.Errorf("got %+v, %v", reading, err)
+	}
+}

@@ -21,7 +21,13 @@ func (d *device) readPCIe() {
 		p.Utilization = new(int(load.Number))
 	}
 	p.Generation, p.Width = number(getPCIeGeneration), number(getPCIeWidth)
-	p.MaxGeneration, p.MaxWidth = number(getMaxPCIeGeneration), number(getMaxPCIeWidth)
+	if known := d.known.PCIe; d.steady && known.Err == gpu.OK {
+		p.MaxGeneration = known.MaxGeneration
+		p.MaxWidth = known.MaxWidth
+	} else {
+		p.MaxGeneration = number(getMaxPCIeGeneration)
+		p.MaxWidth = number(getMaxPCIeWidth)
+	}
 	const replays = nvml.FI_DEV_PCIE_REPLAY_COUNTER
 	if total, counted := d.fieldsIf(ok, 0, replays)[replays]; counted {
 		p.Replays = &total

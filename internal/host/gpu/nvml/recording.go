@@ -41,7 +41,7 @@ func Replay(ctx context.Context, calls []RecordedCall) (Recording, error) {
 
 func record(ctx context.Context, lib library) (Recording, error) {
 	r := &recorder{lib: lib}
-	snapshot, err := read(ctx, r)
+	snapshot, err := read(ctx, r, gpu.Order{})
 	if err != nil {
 		return Recording{}, err
 	}

@@ -43,6 +43,7 @@ func run(args []string) error {
 	timeout := flags.Duration("timeout", time.Minute, "when to stop")
 	processes := flags.Bool("processes", false, "print NVML's process lists instead")
 	record := flags.Bool("record", false, "print both, with every NVML call and its result")
+	ordered := flags.Bool("order", false, "take a gpu.Order from the standard input")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -59,7 +60,14 @@ func run(args []string) error {
 	case *processes:
 		return printRead(ctx, nvml.Processes, *library)
 	}
-	return printRead(ctx, nvml.Read, *library)
+	var order gpu.Order
+	if *ordered {
+		if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
+			return fmt.Errorf("cannot read the order: %w", err)
+		}
+	}
+	read := func(ctx context.Context, library string) (gpu.Reading, error) { return nvml.Read(ctx, library, order) }
+	return printRead(ctx, read, *library)
 }
 
 func printRead[T gpu.Reading | gpu.ProcessLists | nvml.Recording](

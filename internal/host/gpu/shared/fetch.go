@@ -23,7 +23,7 @@ func Obstacle(access Access, c clock.Clock) error {
 }
 
 // Fetch waits for a snapshot that describes the GPUs. It gives up on a reader that passes its deadline.
-func Fetch(ctx context.Context, access Access, c clock.Clock, r Read) (Snapshot, error) {
+func Fetch(ctx context.Context, access Access, c clock.Clock, planner Planner, r Read) (Snapshot, error) {
 	for {
 		if s := access.Latest(); s.freshFor(r) && s.Problem() == "" {
 			return s, nil
@@ -33,10 +33,14 @@ func Fetch(ctx context.Context, access Access, c clock.Clock, r Read) (Snapshot,
 		if err := Obstacle(access, c); err != nil {
 			return Snapshot{}, err
 		}
+		plan, err := planner(r)
+		if err != nil {
+			return Snapshot{}, err
+		}
 		done := make(chan error, 1)
-		go func() { done <- access.Refresh(ctx, r) }()
+		go func() { done <- access.Refresh(ctx, plan) }()
 		select {
-		case <-c.After(r.Timeout + firstPoll):
+		case <-c.After(plan.Timeout + firstPoll):
 		case err := <-done:
 			if err != nil && (!errors.Is(err, ErrBusy) || !clock.Sleep(ctx, c, firstPoll)) {
 				return Snapshot{}, err

@@ -63,9 +63,11 @@ func (d *Files) load() saved {
 }
 
 // ReaderCommand prepares a run of the reader. When ctx ends, the reader is asked to stop, and later killed.
-func ReaderCommand(ctx context.Context, r Read, flags ...string) *exec.Cmd {
-	args := []string{reader.Command, "--library=" + r.Library, "--timeout=" + r.Timeout.String()}
+func ReaderCommand(ctx context.Context, r Read, order gpu.Order, flags ...string) *exec.Cmd {
+	args := []string{reader.Command, "--order", "--library=" + r.Library, "--timeout=" + r.Timeout.String()}
 	cmd := command.Self(ctx, append(args, flags...)...)
+	input, _ := json.Marshal(order)
+	cmd.Stdin = bytes.NewReader(input)
 	cmd.WaitDelay = reader.KillTimeout
 	cmd.Cancel = func() error {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
@@ -74,22 +76,26 @@ func ReaderCommand(ctx context.Context, r Read, flags ...string) *exec.Cmd {
 	return cmd
 }
 
-// Refresh runs the reader.
-func (d *Files) Refresh(ctx context.Context, r Read) error {
-	lock, err := d.Lock(ForRead, r.Timeout)
+// Refresh runs the reader, unless the plan is to repeat the latest snapshot.
+func (d *Files) Refresh(ctx context.Context, p Plan) error {
+	lock, err := d.Lock(ForRead, p.Timeout)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	previous := d.load()
-	if previous.freshFor(r) {
+	if p.Served(previous.Snapshot) {
 		return nil
 	}
+	if p.Repeat {
+		previous.Repeated = lock.holder.Started
+		return d.share(previous)
+	}
 
-	reading, cancel := context.WithTimeout(ctx, r.Timeout)
+	reading, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
 	var stdout, stderr command.Capped
-	cmd := ReaderCommand(reading, r)
+	cmd := ReaderCommand(reading, p.Read, p.Order)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := lock.Start(cmd); err != nil {
 		return fmt.Errorf("cannot start the NVML reader: %w", err)
@@ -100,7 +106,7 @@ func (d *Files) Refresh(ctx context.Context, r Read) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case json.Unmarshal(stdout.Bytes(), &s) == nil:
-		s.Started = lock.holder.Started
+		s = p.Date(s, lock.holder.Started, previous.Snapshot)
 	case reading.Err() != nil:
 		s = timedOut(lock.holder, previous.Snapshot)
 	default:

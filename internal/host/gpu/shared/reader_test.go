@@ -46,6 +46,9 @@ func board(t *testing.T, library standin.Part, settings string) (*shared.Files, 
 	}
 }
 
+// plainly plans a read of everything.
+func plainly(r shared.Read) (shared.Plan, error) { return shared.Plan{Read: r}, nil }
+
 func TestTheReaderOnEachDriver(t *testing.T) {
 	for _, c := range []struct {
 		library        standin.Part
@@ -62,12 +65,14 @@ func TestTheReaderOnEachDriver(t *testing.T) {
 		{standin.NVML, "asleep=1 gpu1.up=17 recovery=4", "up=17/18 peers=7 path=nvlink action=4"},
 		{standin.NVML, "gpu4.error=15 gpu0.p2p=0", "peers=6 path=pcie"},
 		{standin.NVML, "gpus=2 bridged=1", "peer=0000:1b:00.0"},
+		// NVML maps memory for each file that the reader may open.
+		{standin.NVML, "may-map=200000", "up=18/18"},
 		{standin.NVML, "init=18", "NVML did not start: Driver/Library Version Mismatch (18)"},
 		{standin.NVML, "crash=1", "the NVML reader failed: signal: killed"},
 		{standin.CUDA, "", "libnvidia-ml.so.1 Not Found (12)"},
 	} {
 		dir, read := board(t, c.library, c.settings)
-		s, err := shared.Fetch(t.Context(), dir, clock.System{}, read)
+		s, err := shared.Fetch(t.Context(), dir, clock.System{}, plainly, read)
 		got := fmt.Sprint(err)
 		if err == nil {
 			g := s.GPUs[1]
@@ -94,19 +99,19 @@ func TestMemoryAndThermalOnEachDriver(t *testing.T) {
 	for settings, want := range map[string]read{
 		"":                {Memory: good, Thermal: idle},
 		"ecc=2 old-ecc=5": {Memory: gpu.Memory{Supported: true, Uncorrectable: 2, Lifetime: 7}, Thermal: idle},
-		"remapped=9 remap-pending=1 remap-failed=1":       {Memory: worn, Thermal: idle},
-		"remapped=9 remap-pending=1 remap-failed=1 mig=1": {Memory: worn, Thermal: idle},
+		"remapped=9 remap-pending=1 remap-failed=1":                 {Memory: worn, Thermal: idle},
+		"remapped=9 remap-pending=1 remap-failed=1 mig-instances=1": {Memory: worn, Thermal: idle},
 		"retires=1 retired=63 retire-pending=1": {
 			Memory: gpu.Memory{Supported: true, RetiredPages: 63, RetirePending: true}, Thermal: idle,
 		},
 		"slowed=0x48 temperature=91":        {Memory: good, Thermal: hot},
 		"memory-error=3 thermal-error=26":   {},
 		"memory-error=999 thermal-error=27": {Memory: gpu.Memory{Err: 999}, Thermal: gpu.Thermal{Err: 27}},
-		"memory-error=16":                   {Err: gpu.ResetRequired, Thermal: idle},
+		"memory-error=16":                   {Err: gpu.ResetRequired},
 	} {
 		for _, library := range []standin.Part{standin.NVML, standin.OldNVML, standin.AncientNVML} {
 			dir, r := board(t, library, "gpus=1 "+settings)
-			s, err := shared.Fetch(t.Context(), dir, clock.System{}, r)
+			s, err := shared.Fetch(t.Context(), dir, clock.System{}, plainly, r)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -133,7 +138,7 @@ func TestPCIeOnEachDriver(t *testing.T) {
 	} {
 		for _, library := range []standin.Part{standin.NVML, standin.OldNVML, standin.AncientNVML} {
 			dir, r := board(t, library, "gpus=1 "+settings)
-			s, err := shared.Fetch(t.Context(), dir, clock.System{}, r)
+			s, err := shared.Fetch(t.Context(), dir, clock.System{}, plainly, r)
 			if err != nil || s.GPUs[0].Err != gpu.OK {
 				t.Fatal(s, err)
 			}
@@ -153,7 +158,7 @@ func TestTheLastGoodReadOutlastsBadOnes(t *testing.T) {
 			t.Fatal(err)
 		}
 		read.NotBefore = clock.System{}.Now()
-		if err := (&shared.Files{Dir: dir.Dir}).Refresh(t.Context(), read); err != nil {
+		if err := (&shared.Files{Dir: dir.Dir}).Refresh(t.Context(), shared.Plan{Read: read}); err != nil {
 			t.Fatal(err)
 		}
 		return dir.LastGood()
@@ -185,7 +190,7 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 	var running, asking sync.WaitGroup
 	answers := make([]shared.Snapshot, 4)
 	for i := range answers {
-		view, woken := shared.NewView(dir, clock.System{}, func() bool { return true }), make(waker, 16)
+		view, woken := shared.NewView(dir, clock.System{}, plainly), make(waker, 16)
 		running.Go(func() { view.Watch(ctx) })
 		asking.Go(func() {
 			for ready := false; !ready; {
@@ -202,7 +207,7 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 			t.Errorf("%+v does not name %+v", s, stuck)
 		}
 	}
-	if err := dir.Refresh(ctx, read); !errors.Is(err, shared.ErrBusy) {
+	if err := dir.Refresh(ctx, shared.Plan{Read: read}); !errors.Is(err, shared.ErrBusy) {
 		t.Errorf("a second reader was let in: %v", err)
 	}
 	// SIGTERM has not ended it: the call in progress may finish.

@@ -12,6 +12,12 @@ import (
 // Snapshot is one read of all GPUs.
 type Snapshot struct {
 	Started check.Uptime `json:"started"`
+	// Repeated is when the snapshot last stood in for a read that would have booted an idle GPU.
+	Repeated check.Uptime `json:"repeated,omitempty"`
+	// Surveyed is when the facts that do not change were last read, and not copied from the snapshot before.
+	Surveyed check.Uptime `json:"surveyed,omitempty"`
+	// Round is that of the reader's order.
+	Round int `json:"round,omitempty"`
 	// Failure is why the reader gave no answer. HungSince is set if that was a timeout, to the start of
 	// the first of the reads that have timed out in a row.
 	Failure   string       `json:"failure,omitempty"`
@@ -20,6 +26,9 @@ type Snapshot struct {
 	Init gpu.Return `json:"init,omitempty"`
 	GPUs []gpu.GPU  `json:"gpus,omitempty"`
 }
+
+// AsOf is the moment for which the snapshot is the best that may be had. The rate of a counter goes by Started.
+func (s Snapshot) AsOf() check.Uptime { return max(s.Started, s.Repeated) }
 
 // Problem is why the snapshot says nothing about the GPUs, or empty.
 func (s Snapshot) Problem() string {

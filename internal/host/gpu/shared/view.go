@@ -48,16 +48,6 @@ func (h Holder) String() string {
 // ErrBusy says that someone else has the lock.
 var ErrBusy = errors.New("the GPUs are locked")
 
-// Read describes a wanted snapshot.
-type Read struct {
-	NotBefore check.Uptime
-	Timeout   time.Duration
-	// Library is the NVML to load, or empty for the system's.
-	Library string
-}
-
-func (s Snapshot) freshFor(r Read) bool { return s.Started >= r.NotBefore && s.Started > 0 }
-
 // Access is the way to the driver that all processes on the node share.
 type Access interface {
 	// Latest returns the most recent snapshot, which is zero if there is none.
@@ -65,7 +55,7 @@ type Access interface {
 	// LastGood returns, for each GPU that Latest lacks, the last read of it in this boot that worked.
 	LastGood() []gpu.GPU
 	// Refresh makes Latest fresh enough, or returns ErrBusy. It lasts as long as the reader does.
-	Refresh(ctx context.Context, r Read) error
+	Refresh(ctx context.Context, p Plan) error
 	// User returns the process that is in the driver on our behalf.
 	User() (Holder, bool)
 	// AwaitFree returns when that process is done, or ctx ends.
@@ -93,10 +83,9 @@ func AwaitIdle(ctx context.Context, access Access, c clock.Clock) error {
 
 // View gives the checks the shared snapshot, and itself never waits.
 type View struct {
-	access Access
-	clock  clock.Clock
-	// safe is false when calling NVML could load the module.
-	safe    func() bool
+	access  Access
+	clock   clock.Clock
+	plan    Planner
 	wanted  chan Read
 	fetcher follow.Shared
 
@@ -111,8 +100,8 @@ type View struct {
 }
 
 // NewView makes a View. It fetches nothing unless Watch is running.
-func NewView(access Access, c clock.Clock, safe func() bool) *View {
-	v := &View{access: access, clock: c, safe: safe, wanted: make(chan Read, 1), waiting: map[follow.Waker]bool{}}
+func NewView(access Access, c clock.Clock, plan Planner) *View {
+	v := &View{access: access, clock: c, plan: plan, wanted: make(chan Read, 1), waiting: map[follow.Waker]bool{}}
 	v.fetcher.Run = v.run
 	return v
 }
@@ -169,6 +158,7 @@ func (v *View) want(r Read) {
 	select {
 	case queued := <-v.wanted:
 		r.NotBefore = max(r.NotBefore, queued.NotBefore)
+		r.RepeatFrom = max(r.RepeatFrom, queued.RepeatFrom)
 	default:
 	}
 	v.wanted <- r
@@ -232,10 +222,11 @@ func (v *View) fetch(ctx context.Context, r Read) error {
 		if v.access.Latest().freshFor(r) {
 			return nil // the read for another check has served this one too
 		}
-		if !v.safe() {
-			return errors.New("the NVIDIA driver is not loaded")
+		plan, err := v.plan(r)
+		if err != nil {
+			return err
 		}
-		if err := v.refresh(ctx, r); !errors.Is(err, ErrBusy) {
+		if err := v.refresh(ctx, plan); !errors.Is(err, ErrBusy) {
 			return err
 		}
 		v.mu.Lock()
@@ -264,11 +255,11 @@ func (v *View) awaitFree(ctx context.Context) {
 }
 
 // refresh also wakes the checks when the reader passes its deadline, since the reader may never end.
-func (v *View) refresh(ctx context.Context, r Read) error {
+func (v *View) refresh(ctx context.Context, p Plan) error {
 	reading, done := context.WithCancel(ctx)
 	defer done()
-	go v.after(reading, r.Timeout+firstPoll, v.wake)
-	return v.access.Refresh(ctx, r)
+	go v.after(reading, p.Timeout+firstPoll, v.wake)
+	return v.access.Refresh(ctx, p)
 }
 
 // after calls do once d has passed on the node's clock, unless ctx ends first.

@@ -1,0 +1,61 @@
+package demo_test
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/fabricwarden/fabricwarden/app/internal/demo"
+)
+
+// On a tray no Fabric Manager holds the GPUs, so with persistence mode off each read boots those that are idle.
+const coldTray = "board gb200; persistenced uninstall; gpu all persistence off; start; wait 1m"
+
+func TestColdGPUsAreSeldomBooted(t *testing.T) {
+	const job = "start-process python job.scope /dev/nvidia0"
+	const xid = "kernel NVRM: Xid (PCI:0000:3a:00): 63, Row Remapper: New row marked for remapping"
+	for name, c := range map[string]struct {
+		before, lines string
+		least, most   int
+	}{
+		"an idle hour":  {coldTray, "wait 1h; expect healthy; raised", 5, 6},
+		"beside a job":  {coldTray, job + "; wait 1h; expect healthy", 5, 6},
+		"all GPUs held": {coldTray, "unit nvidia-dcgm.service start; wait 1h; expect healthy", 0, 0},
+		"a restart":     {coldTray, "start; wait 1m; expect healthy", 1, 2},
+		"an Xid":        {coldTray, xid + "; wait 20s", 1, 2},
+		"a lasting warning": {
+			coldTray, "gpu 1 memory remap-pending; wait 1h; expect warning GPU_ROW_REMAP_PENDING@gpu1", 6, 14,
+		},
+		// Each of these is seen by one read, and is gone at the next.
+		"a passing fault":   {coldTray, "gpu 1 links 17; start; wait 20s; gpu 1 links 18; wait 9m; raised", 2, 5},
+		"a passing warning": {coldTray, "gpu 1 slowed 0x40; start; wait 20s; gpu 1 slowed 1; wait 9m; raised", 2, 5},
+		"a passing error":   {coldTray, "gpu 1 returns 10; start; wait 20s; gpu 1 returns 0; wait 1m; expect healthy", 2, 4},
+		"no fabric": {
+			coldTray, "gpu all in-progress; wait 13m; expect unhealthy FM_REGISTRATION_STUCK@node", 4, 12,
+		},
+		"a confidential guest": {
+			"board pcie; file /sys/devices/platform/sev-guest/uevent; persistenced stop",
+			"start; wait 1h; check driver unknown", 0, 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := &demo.Player{Stage: stage(t)}
+				defer p.Close()
+				play := func(lines string) {
+					for line := range strings.SplitSeq(lines, "; ") {
+						if err := p.Do(t.Context(), line); err != nil {
+							t.Fatalf("%s: %v", line, err)
+						}
+					}
+				}
+				play(c.before)
+				before := p.Node.Boots()
+				play(c.lines)
+				if boots := p.Node.Boots() - before; boots < c.least || boots > c.most {
+					t.Errorf("%d reads booted a GPU, want %d to %d", boots, c.least, c.most)
+				}
+			})
+		})
+	}
+}
