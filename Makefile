@@ -72,14 +72,14 @@ GUEST := FABRICWARDEN_DEB=$(DEB) FABRICWARDEN_RPM=$(RPM) FABRICWARDEN_RELEASED_D
 
 # CASE is a regular expression, such as CASE=slurm. Without one, the cases that the simulator plays too are left out.
 e2e: deb rpm $(RELEASED_DEB) $(if $(CASE),,e2e-schedulers)
-	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML)$$/$(CASE)'
+	$(GUEST) $(if $(CASE),,-short) -run '^(TestGuest|TestProcesses|TestPackage|TestRealNVML|TestRealLibrary)$$/$(CASE)'
 
 # These need a real slurmctld, kube-apiserver and etcd in PATH, and no guest.
 e2e-schedulers: build
 	FABRICWARDEN=$(CURDIR)/bin/fabricwarden go test -tags e2e -count=1 -p 1 -timeout 30m -exec $(CURDIR)/e2e/private-network \
 		./app/internal/slurm ./app/internal/kubernetes -run '^TestReal'
 
-# PARTS picks some of idle, status, latency, signal, repair, storm, soak and cores.
+# PARTS picks some of idle, status, latency, signal, repair, storm, soak, cores and calls.
 bench: deb rpm $(RELEASED_DEB)
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .

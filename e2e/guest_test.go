@@ -91,6 +91,10 @@ func boot(t *testing.T) *guest {
 	if err := standin.Build(files+"/opt/standin", standIns...); err != nil {
 		t.Fatal(err)
 	}
+	for _, s := range []series{driver535, driver550} {
+		l := s.overStandIn(t)
+		must(t, exec.Command("install", "-D", "-t", files+"/opt/real/"+l.version, l.path, l.driver))
+	}
 	must(t, exec.Command("cp", "-r", "guest/root", g.dir))
 	must(t, exec.Command("install", "-D", deb, files+"/root/fabricwarden.deb"))
 	must(t, exec.Command("cp", os.Getenv("FABRICWARDEN_RPM"), files+"/root/fabricwarden.rpm"))

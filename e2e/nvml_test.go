@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,22 +19,18 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/standin"
 )
 
-// TestRealNVML runs the packaged reader on the libraries that Debian ships for drivers 535 and 470.
+// TestRealNVML runs the packaged reader on the libraries that Debian ships, with no driver below them.
 func TestRealNVML(t *testing.T) {
-	unpacked := t.TempDir()
-	must(t, exec.Command("dpkg-deb", "-x", os.Getenv("FABRICWARDEN_DEB"), unpacked))
-	binary := filepath.Join(unpacked, "usr/bin/fabricwarden")
-	for name, standIn := range map[string]standin.Part{
-		"libnvidia-ml1":           standin.OldNVML,
-		"libnvidia-tesla-470-ml1": standin.AncientNVML,
-	} {
-		t.Run(name, func(t *testing.T) {
-			library := debianNVML(t, name)
+	binary := unpack(t, os.Getenv("FABRICWARDEN_DEB"))
+	driver470 := series{name: "470", suite: "bookworm", libraryPackage: "libnvidia-tesla-470-ml1", standIn: standin.AncientNVML}
+	for _, s := range []series{driver470, driver535, driver550} {
+		t.Run(s.name, func(t *testing.T) {
+			library := s.library(t)
 			symbols := nvmlSymbols(t, library)
 			t.Run("no driver", func(t *testing.T) { testNoDriver(t, binary, library) })
 			t.Run("symbols", func(t *testing.T) { testSymbols(t, binary, symbols) })
 			t.Run("the stand-in has no more", func(t *testing.T) {
-				for _, symbol := range nvmlSymbols(t, buildStandIn(t, standIn)) {
+				for _, symbol := range nvmlSymbols(t, buildStandIn(t, s.standIn)) {
 					if !slices.Contains(symbols, symbol) {
 						t.Errorf("the stand-in has %s, which the real library lacks", symbol)
 					}
@@ -55,7 +50,7 @@ func testNoDriver(t *testing.T, binary, library string) {
 	}
 }
 
-// testSymbols reaches the calls that come after nvmlInit, which the real library cannot without a GPU. It hides
+// testSymbols reaches the calls that come after nvmlInit, which the real library cannot without a driver. It hides
 // every symbol of the stand-in that the real library lacks, so an unguarded call to one ends the reader.
 func testSymbols(t *testing.T, binary string, symbols []string) {
 	board := t.TempDir()
@@ -133,55 +128,6 @@ func nvmlSymbols(t *testing.T, library string) []string {
 		t.Fatalf("%s exports nothing: %v", library, err)
 	}
 	return names
-}
-
-const debianNonFree = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] " +
-	"http://deb.debian.org/debian bookworm non-free\n"
-
-// debianNVML returns the library in one of Debian's packages, which it unpacks once into the user's cache folder.
-// It installs nothing, and leaves the machine's own package lists alone.
-func debianNVML(t *testing.T, name string) string {
-	t.Helper()
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		t.Fatal(err)
-	}
-	dir := filepath.Join(cache, "fabricwarden", name+"-"+runtime.GOARCH)
-	if _, err := os.Stat(dir); err != nil {
-		deb := download(t, name)
-		if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-			t.Fatal(err)
-		}
-		must(t, exec.Command("dpkg-deb", "-x", deb, dir+".tmp"))
-		if err := os.Rename(dir+".tmp", dir); err != nil {
-			t.Fatal(err)
-		}
-	}
-	found, _ := filepath.Glob(dir + "/usr/lib/*/nvidia/*/libnvidia-ml.so.1")
-	if len(found) != 1 {
-		t.Fatalf("%s should hold one library, and has %v", dir, found)
-	}
-	return found[0]
-}
-
-func download(t *testing.T, name string) string {
-	t.Helper()
-	dir := t.TempDir()
-	mustWrite(t, dir+"/sources.list", debianNonFree)
-	private := []string{
-		"-oDir::Etc::SourceList=" + dir + "/sources.list", "-oDir::Etc::SourceParts=-",
-		"-oDir::State::Lists=" + t.TempDir(), "-oDir::Cache=" + t.TempDir(), "-oAcquire::Retries=3",
-	}
-	for _, args := range [][]string{{"update", "--error-on=any"}, {"download", name}} {
-		apt := exec.Command("apt-get", slices.Concat(private, args)...)
-		apt.Dir = dir
-		must(t, apt)
-	}
-	debs, _ := filepath.Glob(dir + "/*.deb")
-	if len(debs) != 1 {
-		t.Fatalf("apt-get should have downloaded one package, and gave %v", debs)
-	}
-	return debs[0]
 }
 
 func mustWrite(t *testing.T, name, content string) {

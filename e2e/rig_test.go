@@ -28,6 +28,8 @@ type rig struct {
 	*testing.T
 	dir   string
 	agent *exec.Cmd
+	// library is the environment that makes the reader find its NVML.
+	library []string
 }
 
 // newRig returns nil after it has run the test again in namespaces of its own, where /sys can be replaced
@@ -45,6 +47,7 @@ func newRig(t *testing.T, config string) *rig {
 		return nil
 	}
 	r := &rig{T: t, dir: t.TempDir()}
+	r.library = []string{"LD_LIBRARY_PATH=" + r.dir + "/lib"}
 	must(t, exec.Command("dpkg-deb", "-x", os.Getenv("FABRICWARDEN_DEB"), r.dir))
 	r.check(standin.Build(r.dir, standin.NVML))
 	for _, bus := range strings.Fields("1b 3a 4c 61 91 ba cb db") {
@@ -84,6 +87,14 @@ func (r *rig) write(name, content string) {
 // set changes the stand-in board.
 func (r *rig) set(name string, value int) { r.write("board/"+name, fmt.Sprint(value)) }
 
+func (r *rig) environment() []string {
+	return append([]string{
+		"GOMAXPROCS=1",
+		"STANDIN_DIR=" + r.dir + "/board",
+		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + r.dir + "/none",
+	}, r.library...)
+}
+
 // start runs the agent as its unit does, or through another program.
 func (r *rig) start(through ...string) {
 	r.Helper()
@@ -92,12 +103,7 @@ func (r *rig) start(through ...string) {
 	defer log.Close()
 	argv := append(through, r.dir+"/usr/bin/fabricwarden", "--config", r.dir+"/config.toml", "run")
 	r.agent = exec.Command(argv[0], argv[1:]...)
-	r.agent.Env = []string{
-		"GOMAXPROCS=1",
-		"STANDIN_DIR=" + r.dir + "/board",
-		"LD_LIBRARY_PATH=" + r.dir + "/lib",
-		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + r.dir + "/none",
-	}
+	r.agent.Env = r.environment()
 	r.agent.Stderr, r.agent.SysProcAttr = log, &syscall.SysProcAttr{Setsid: true}
 	r.check(r.agent.Start())
 }

@@ -174,8 +174,14 @@ func (c *comparison) gpu(g gpu.GPU, shown QueriedGPU) {
 	c.word("gpus.recovery_action", int(g.Recovery), recoveryActions, shown.Recovery)
 }
 
+var architectures = words{
+	"n/a": 0, "kepler": 2, "maxwell": 3, "pascal": 4, "volta": 5, "turing": 6, "ampere": 7, "ada lovelace": 8,
+	"hopper": 9, "blackwell": 10,
+}
+
 func (c *comparison) product(p gpu.Product, shown QueriedGPU) {
 	c.orZero("gpus.product.model", p.Model, "", shown.Product)
+	c.word("gpus.product.architecture", int(p.Architecture), architectures, shown.Architecture)
 	c.orZero("gpus.product.vbios", p.VBIOS, "", shown.VBIOS)
 	// nvidia-smi shows whole MiB, and a GPU has a whole number of them.
 	c.orZero("gpus.product.memory", fmt.Sprint(float64(p.Memory)/(1<<20), " MiB"), "0 MiB", shown.Memory)

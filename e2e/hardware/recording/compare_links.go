@@ -21,17 +21,6 @@ var counterLabels = map[gpu.Counter]string{
 	gpu.EffectiveErrors: "Effective Errors",
 }
 
-// linkVersions are the versions that run at each speed. nvidia-smi nvlink -s shows a link's speed, not its version.
-var linkVersions = map[string][]int{
-	"14.062 GB/s": {4, 5},
-	"20 GB/s":     {1},
-	"25 GB/s":     {4, 5, 6},
-	"25.781 GB/s": {2, 3},
-	"26.562 GB/s": {6},
-	"50 GB/s":     {7},
-	"53.125 GB/s": {7},
-}
-
 func (c *comparison) links(index int, g gpu.GPU) {
 	lines := func(command string) map[int][]string { return linkLines(c.recording.output(command), index) }
 	status, remotes := lines(linkStatus), lines(linkRemotes)
@@ -55,11 +44,7 @@ func (c *comparison) links(index int, g gpu.GPU) {
 		if !link.Up {
 			continue
 		}
-		versions, known := linkVersions[speed]
-		if !known {
-			speed = ""
-		}
-		c.expect("gpus.links.version", fmt.Sprint(link.Version), slices.Contains(versions, link.Version), speed)
+		c.equal("gpus.links.speed", fmt.Sprint(float64(link.Speed)/1000, " GB/s"), speed)
 		c.remote(link, after(remotes[link.Index], "Remote Device"))
 		for _, counter := range gpu.Counters {
 			label := counterLabels[counter] + ":"

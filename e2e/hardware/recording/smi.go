@@ -17,17 +17,18 @@ type Query struct {
 
 // QueriedGPU is one gpu element.
 type QueriedGPU struct {
-	BusID       string `xml:"id,attr"`
-	Product     string `xml:"product_name"`
-	VBIOS       string `xml:"vbios_version"`
-	Memory      string `xml:"fb_memory_usage>total"`
-	ECC         string `xml:"ecc_mode>current_ecc"`
-	UUID        string `xml:"uuid"`
-	Serial      string `xml:"serial"`
-	Minor       string `xml:"minor_number"`
-	Persistence string `xml:"persistence_mode"`
-	MIG         string `xml:"mig_mode>current_mig"`
-	Recovery    string `xml:"gpu_recovery_action"`
+	BusID        string `xml:"id,attr"`
+	Product      string `xml:"product_name"`
+	Architecture string `xml:"product_architecture"`
+	VBIOS        string `xml:"vbios_version"`
+	Memory       string `xml:"fb_memory_usage>total"`
+	ECC          string `xml:"ecc_mode>current_ecc"`
+	UUID         string `xml:"uuid"`
+	Serial       string `xml:"serial"`
+	Minor        string `xml:"minor_number"`
+	Persistence  string `xml:"persistence_mode"`
+	MIG          string `xml:"mig_mode>current_mig"`
+	Recovery     string `xml:"gpu_recovery_action"`
 	// Driver 535 has the module id in one place, and 580 in another.
 	OldModuleID string        `xml:"gpu_module_id"`
 	ModuleID    string        `xml:"platformInfo>module_id"`
