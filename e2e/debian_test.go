@@ -23,6 +23,9 @@ type series struct {
 }
 
 var (
+	driver470 = series{
+		name: "470", suite: "bookworm", libraryPackage: "libnvidia-tesla-470-ml1", standIn: standin.AncientNVML,
+	}
 	driver535 = series{name: "535", suite: "bookworm", libraryPackage: "libnvidia-ml1", standIn: standin.OldNVML}
 	driver550 = series{name: "550", suite: "trixie", libraryPackage: "libnvidia-ml1", standIn: standin.NVML550}
 )

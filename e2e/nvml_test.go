@@ -22,7 +22,6 @@ import (
 // TestRealNVML runs the packaged reader on the libraries that Debian ships, with no driver below them.
 func TestRealNVML(t *testing.T) {
 	binary := unpack(t, os.Getenv("FABRICWARDEN_DEB"))
-	driver470 := series{name: "470", suite: "bookworm", libraryPackage: "libnvidia-tesla-470-ml1", standIn: standin.AncientNVML}
 	for _, s := range []series{driver470, driver535, driver550} {
 		t.Run(s.name, func(t *testing.T) {
 			library := s.library(t)

@@ -56,6 +56,8 @@ func Local(runtimeDir string) Node {
 		RunScript:        command.RunScript,
 		LookPath:         exec.LookPath,
 		Volatile:         volatile,
-		Confidential:     sync.OnceValue(func() bool { return platform.IsConfidential(os.DirFS("/")) || isolatedByHyperV() }),
+		Confidential:     sync.OnceValue(confidential),
 	}
 }
+
+func confidential() bool { return platform.IsConfidential(os.DirFS("/")) || isolatedByHyperV() }

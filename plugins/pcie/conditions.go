@@ -15,7 +15,8 @@ var (
 		Meaning: "The PCIe link of a GPU or an RDMA adapter, or one above it, is narrower or slower than " +
 			"both its ends can be. Every job that uses the device waits for it.",
 		Evidence: "NVML for a GPU's own link, and sysfs for the others. An idle GPU lowers its link, so it is judged " +
-			"only under load, and the finding stands while it is idle. A link above several devices is reported once. " +
+			"only under load, and the finding stands while it is idle. " +
+			"A link above several devices is reported once. " +
 			"In a virtual machine, a GPU is compared with the best seen on it and on the others of its model.",
 		NextStep: "Compare LnkCap with LnkSta in `lspci -vv -s ADDRESS`. Power-cycle the node when it is free, " +
 			"and if the link stays so, have the card, its riser or its cable reseated. If it is built that way, " +

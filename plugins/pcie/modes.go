@@ -51,7 +51,8 @@ func (all loweredLinks) observe(links []link, guest bool) []check.Observation {
 		}
 		evidence := fmt.Sprintf("%s: %s, and both ends can do %s", l.ends(), low.Current, low.Capable)
 		if guest {
-			evidence = fmt.Sprintf("%s: %s, and it or a GPU of its model has run at %s", l.ends(), low.Current, low.Capable)
+			evidence = fmt.Sprintf("%s: %s, and it or a GPU of its model has run at %s",
+				l.ends(), low.Current, low.Capable)
 		}
 		if i := slices.IndexFunc(found, func(o check.Observation) bool { return o.Entity == l.first().name }); i >= 0 {
 			found[i].Evidence = append(found[i].Evidence, evidence)

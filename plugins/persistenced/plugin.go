@@ -32,7 +32,8 @@ func (s *settings) Keys() []setting.Key {
 		setting.Bind("units", &s.Units, setting.ListOf(setting.Service)).
 			Described("The services that should be running. Add nvidia-imex or nvidia-dcgm if the node needs them."),
 		setting.Bind("persistence_mode", &s.PersistenceMode, setting.Bool).
-			Described("Whether the site requires persistence mode. If not, it is expected only where it has been seen on."),
+			Described("Whether the site requires persistence mode. " +
+				"If not, it is expected only where it has been seen on."),
 	}
 }
 

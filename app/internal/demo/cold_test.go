@@ -29,7 +29,9 @@ func TestColdGPUsAreSeldomBooted(t *testing.T) {
 		// Each of these is seen by one read, and is gone at the next.
 		"a passing fault":   {coldTray, "gpu 1 links 17; start; wait 20s; gpu 1 links 18; wait 9m; raised", 2, 5},
 		"a passing warning": {coldTray, "gpu 1 slowed 0x40; start; wait 20s; gpu 1 slowed 1; wait 9m; raised", 2, 5},
-		"a passing error":   {coldTray, "gpu 1 returns 10; start; wait 20s; gpu 1 returns 0; wait 1m; expect healthy", 2, 4},
+		"a passing error": {
+			coldTray, "gpu 1 returns 10; start; wait 20s; gpu 1 returns 0; wait 1m; expect healthy", 2, 4,
+		},
 		"no fabric": {
 			coldTray, "gpu all in-progress; wait 13m; expect unhealthy FM_REGISTRATION_STUCK@node", 4, 12,
 		},

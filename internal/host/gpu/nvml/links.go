@@ -27,7 +27,7 @@ func (d *device) readLinks() {
 
 // linkIndexes lists the links that the GPU may have.
 func (d *device) linkIndexes() []int {
-	count := uint64(0)
+	var count uint64
 	if links := d.known.Links; d.steady && len(links) > 0 {
 		count = uint64(links[len(links)-1].Index + 1)
 	} else {
