@@ -86,9 +86,11 @@ func (s series) download(t *testing.T, pattern string, args ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	const archive = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian"
-	mustWrite(t, dir+"/sources.list", fmt.Sprintf("deb %s %s non-free\ndeb-src %[1]s %[2]s contrib\n", archive, s.suite))
+	sources := fmt.Sprintf("deb %s %s non-free\ndeb-src %[1]s %[2]s contrib\n", archive, s.suite)
+	mustWrite(t, dir+"/sources.list", sources)
 	private := []string{
-		"-oDir::Etc::SourceList=" + dir + "/sources.list", "-oDir::Etc::SourceParts=-", "-oDir::State::Status=/dev/null",
+		"-oDir::Etc::SourceList=" + dir + "/sources.list", "-oDir::Etc::SourceParts=-",
+		"-oDir::State::Status=/dev/null",
 		"-oDir::State::Lists=" + t.TempDir(), "-oDir::Cache=" + t.TempDir(), "-oAcquire::Retries=3",
 	}
 	for _, args := range [][]string{{"update", "--error-on=any"}, args} {

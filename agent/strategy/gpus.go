@@ -134,7 +134,7 @@ func whyNotResettable(env Env) error {
 	idleDRM := read("parameters/modeset") == "N" && (read("refcnt") == "0" || read("refcnt") == "")
 	switch {
 	case env.Confidential():
-		return errors.New("this is a confidential guest, where a GPU is unusable once its persistence mode has been off")
+		return errors.New("this is a confidential guest, where turning persistence mode off disables a GPU")
 	case platform.ModuleLoaded(env.Files, "nvidia_drm") && !idleDRM:
 		return errors.New("the nvidia_drm module is loaded and holds the GPUs; " +
 			"unload it with `modprobe -r nvidia_drm`, or load it with modeset=0")
