@@ -48,6 +48,7 @@ type busScan struct {
 	bridges platform.Bridges
 	vpd     follow.Async[bool]
 	vpdRead atomic.Bool
+	bridged atomic.Bool
 }
 
 // gpuCount is how many GPUs the latest scan found for the driver to open.
@@ -55,6 +56,13 @@ func (s *busScan) gpuCount() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.bus.GPUs)
+}
+
+// hasSwitches goes by the latest scan.
+func (s *busScan) hasSwitches() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.bus.Switches) > 0 || s.bridged.Load()
 }
 
 const firstVPDWait = time.Second
@@ -119,6 +127,7 @@ func (e *Env) bridged(req check.Request) (_ bool, unknown error) {
 	})
 	if result.Err == nil {
 		s.vpdRead.Store(true)
+		s.bridged.Store(result.Value)
 	} else if !s.vpdRead.Load() {
 		return false, result.Err
 	}

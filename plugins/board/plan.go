@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
@@ -41,10 +42,22 @@ func (s *Shared) planRead(r shared.Read) (shared.Plan, error) {
 	plan := shared.Plan{Read: r, Order: order}
 	if s.anyCold(latest) {
 		plan.Repeat = usable && latest.Started >= r.RepeatFrom
-		plan.Order.Settle = shared.SettleTime
 		plan.Timeout += shared.SettleTime
+		if !plan.Repeat && !s.lacksFabricManager() {
+			plan.Order.Settle = shared.SettleTime
+		}
 	}
 	return plan, nil
+}
+
+// lacksFabricManager reports whether the board's own switches have no Fabric Manager. No GPU can join the fabric then,
+// and to wait for that would only delay the repair.
+func (s *Shared) lacksFabricManager() bool {
+	if !s.bus.hasSwitches() {
+		return false
+	}
+	_, runs, err := s.node.Procs.Find(fm.Process(s.settings.FabricUnit))
+	return err == nil && !runs
 }
 
 // anyCold reports whether a read may boot a GPU. It searches /proc only where persistence mode is off or not known.

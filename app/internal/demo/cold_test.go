@@ -13,7 +13,7 @@ const coldTray = "board gb200; persistenced uninstall; gpu all persistence off; 
 
 func TestColdGPUsAreSeldomBooted(t *testing.T) {
 	const job = "start-process python job.scope /dev/nvidia0"
-	const xid = "kernel NVRM: Xid (PCI:0000:3a:00): 63, Row Remapper: New row marked for remapping"
+	const xid = "kernel NVRM: Xid (PCI:0000:3a:00): 201, Something new"
 	for name, c := range map[string]struct {
 		before, lines string
 		least, most   int
@@ -26,11 +26,20 @@ func TestColdGPUsAreSeldomBooted(t *testing.T) {
 		"a lasting warning": {
 			coldTray, "gpu 1 memory remap-pending; wait 1h; expect warning GPU_ROW_REMAP_PENDING@gpu1", 6, 14,
 		},
+		"a unit's change": {coldTray, "persistenced no-persistence; persistenced start; wait 1m", 1, 2},
 		// Each of these is seen by one read, and is gone at the next.
-		"a passing fault":   {coldTray, "gpu 1 links 17; start; wait 20s; gpu 1 links 18; wait 9m; raised", 2, 5},
-		"a passing warning": {coldTray, "gpu 1 slowed 0x40; start; wait 20s; gpu 1 slowed 1; wait 9m; raised", 2, 5},
+		"a passing fault":   {coldTray, "gpu 1 links 17; next-read; gpu 1 links 18; wait 9m; raised", 2, 8},
+		"a passing warning": {coldTray, "gpu 1 slowed 0x40; next-read; gpu 1 slowed 1; wait 9m; raised", 2, 3},
 		"a passing error": {
-			coldTray, "gpu 1 returns 10; start; wait 20s; gpu 1 returns 0; wait 1m; expect healthy", 2, 4,
+			coldTray, "gpu 1 returns 10; next-read; gpu 1 returns 0; wait 1m; expect healthy", 2, 3,
+		},
+		"a fault that ends late": {
+			coldTray, "gpu 1 links 17; next-read; wait 6m; expect unhealthy NVLINK_DOWN@gpu1; " +
+				"gpu 1 links 18; wait 1m; expect healthy", 12, 18,
+		},
+		"no Fabric Manager to wait for": {
+			"persistenced uninstall; fm loses-race; config boot_grace = \"1s\"; power-cycle; wait 1m",
+			"start; check driver healthy", 1, 3,
 		},
 		"no fabric": {
 			coldTray, "gpu all in-progress; wait 13m; expect unhealthy FM_REGISTRATION_STUCK@node", 4, 12,
@@ -44,20 +53,29 @@ func TestColdGPUsAreSeldomBooted(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				p := &demo.Player{Stage: stage(t)}
 				defer p.Close()
-				play := func(lines string) {
-					for line := range strings.SplitSeq(lines, "; ") {
-						if err := p.Do(t.Context(), line); err != nil {
-							t.Fatalf("%s: %v", line, err)
-						}
-					}
-				}
-				play(c.before)
+				playLines(t, p, c.before)
 				before := p.Node.Boots()
-				play(c.lines)
+				playLines(t, p, c.lines)
 				if boots := p.Node.Boots() - before; boots < c.least || boots > c.most {
 					t.Errorf("%d reads booted a GPU, want %d to %d", boots, c.least, c.most)
 				}
 			})
 		})
+	}
+}
+
+// playLines also knows the line next-read, which waits until a read has booted the GPUs and ended.
+func playLines(t *testing.T, p *demo.Player, lines string) {
+	t.Helper()
+	for line := range strings.SplitSeq(lines, "; ") {
+		if line == "next-read" {
+			for before := p.Node.Boots(); p.Node.Boots() == before; {
+				playLines(t, p, "wait 1s")
+			}
+			line = "wait 15s"
+		}
+		if err := p.Do(t.Context(), line); err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
 	}
 }
