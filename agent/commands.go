@@ -66,6 +66,7 @@ func (a *Agent) NoteScheduler(s status.Scheduler) error {
 // Clear records that an operator has repaired the node: for one code, or for all if code is empty.
 // With counts, it also forgets which devices the node should have.
 func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
+	a.expireGPUs()
 	var receipt *store.Receipt
 	err := a.do(func() error {
 		codes := a.health.Codes()
@@ -108,4 +109,11 @@ func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
 	defer cancel()
 	_, _ = a.Await(settling, func(s Snapshot) bool { return s.Settled })
 	return receipt.Wait(ctx)
+}
+
+// expireGPUs has the next poll read even the GPUs that must be booted for it, since an operator is at work on the node.
+func (a *Agent) expireGPUs() {
+	if err := a.Node.GPUs.Expire(); err != nil {
+		a.Log.Warn("Idle GPUs without persistence mode may not be read again for ten minutes.", "error", err)
+	}
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -160,6 +161,6 @@ func pauseReservation(node host.Node) report.Output {
 		if !p.Until.IsZero() {
 			h.Deadline = h.Started.Add(max(p.Until.Sub(node.Clock.Wall()), u.Config.Interval) + time.Second)
 		}
-		return node.GPUs.Reserve(h)
+		return errors.Join(node.GPUs.Reserve(h), node.GPUs.Expire())
 	}}
 }

@@ -118,6 +118,7 @@ func (a *Agent) answer(outcomes []recovery.Outcome) {
 // If ctx ends the repair goes on. A dry run that names no strategy also tries every rung of the ladder.
 func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
 	a.yieldProbe(ctx)
+	a.expireGPUs()
 	outcome, err := a.request(ctx, r, show)
 	if err != nil || !r.DryRun || r.Strategy != "" {
 		return outcome, err

@@ -294,6 +294,10 @@ func (g gpus) Latest() shared.Snapshot { return g.n.snapshot }
 
 func (g gpus) LastGood() []gpu.GPU { return g.n.lastGood }
 
+func (gpus) Expire() error { return nil }
+
+func (gpus) Expired() check.Uptime { return 0 }
+
 func (g gpus) User() (shared.Holder, bool) {
 	if g.n.now() < g.n.userLeaves {
 		return g.n.user, true

@@ -176,7 +176,7 @@ func (e *Env) UnitsChanged(names ...string) {
 	for _, name := range names {
 		e.shared.unit(name).signal()
 	}
-	e.shared.lastEvent.note(e.Clock.Now())
+	e.NoteEvent(e.Clock.Now())
 	e.Wake()
 }
 

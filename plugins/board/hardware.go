@@ -51,11 +51,17 @@ type busScan struct {
 	bridged atomic.Bool
 }
 
-// gpuCount is how many GPUs the latest scan found for the driver to open.
-func (s *busScan) gpuCount() int {
+// gpuCount is how many GPUs the latest scan found for the driver to open, less those at the given addresses.
+func (s *busScan) gpuCount(except ...string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.bus.GPUs)
+	count := 0
+	for _, address := range s.bus.GPUs {
+		if !slices.Contains(except, address) {
+			count++
+		}
+	}
+	return count
 }
 
 // hasSwitches goes by the latest scan.

@@ -68,7 +68,7 @@ func (p *Poll) Kernel(reader *KernelReader, saved kmsg.Cursor) kmsg.Reading {
 		return e.At < reader.notBefore && e.Code != xid.GPULost && e.Code != kmsg.ModuleLoad
 	})
 	for _, e := range reading.Events {
-		p.env.shared.lastEvent.note(e.At)
+		p.env.NoteEvent(e.At)
 	}
 	// Lost records do not matter while no driver is loaded: its next load would end any latch that they held.
 	if loss := reading.Loss; loss.At > 0 && reader.reportsLoss && p.Hardware.Driver.Loaded {

@@ -41,7 +41,7 @@ func (s *Shared) planRead(r shared.Read) (shared.Plan, error) {
 	order := gpu.Order{Known: latest.GPUs, Steady: usable && !surveyDue, Round: latest.Round + 1}
 	plan := shared.Plan{Read: r, Order: order}
 	if s.anyCold(latest) {
-		plan.Repeat = usable && latest.Started >= r.RepeatFrom
+		plan.Repeat = usable && latest.Started >= max(r.RepeatFrom, s.node.GPUs.Expired())
 		plan.Timeout += shared.SettleTime
 		if !plan.Repeat && !s.lacksFabricManager() {
 			plan.Order.Settle = shared.SettleTime
@@ -77,7 +77,7 @@ func (s *Shared) anyCold(latest shared.Snapshot) bool {
 // its session keys, and the GPU is of no use until the machine is restarted.
 func (s *Shared) requirePersistenceDaemon() error {
 	held := s.filesHeldBy(func(h proc.Holder) bool { return s.node.Procs.Identify(h.PID).Runs("nvidia-persistenced") })
-	if gpus := s.bus.gpuCount(); len(held) < gpus {
+	if gpus := s.bus.gpuCount(s.settings.IgnoreGPUs...); len(held) < gpus {
 		return fmt.Errorf("nvidia-persistenced holds %d of %d GPUs, and in a confidential guest a read could "+
 			"disable the others; start it with --uvm-persistence-mode", len(held), gpus)
 	}
@@ -117,6 +117,9 @@ func (l *lastEvent) get() check.Uptime {
 	return l.at
 }
 
+// NoteEvent has the next poll read even cold GPUs, unless they have been read since the given moment.
+func (e *Env) NoteEvent(at check.Uptime) { e.shared.lastEvent.note(at) }
+
 // pollRead is the read that a poll wants: cold GPUs at the start, after an event or a reset, and every ten minutes.
 func (e *Env) pollRead(req check.Request, d platform.Driver) shared.Read {
 	from := max(req.NotBefore.Add(-surveyEvery), e.shared.lastEvent.get(), req.LastReset)
@@ -136,7 +139,7 @@ type doubt struct {
 
 // NoteTrouble has the next poll read even cold GPUs if a report shows trouble in what NVML said, so that no finding is
 // confirmed by a snapshot that was only repeated. A fatal condition has them read for as long as it lasts. A warning
-// or a gap may last for months beside jobs, so it has them read only until its hold is well over.
+// or a gap may last for months beside jobs, so it has them read only until a grace and its hold are well over.
 func (e *Env) NoteTrouble(req check.Request, conditions []check.Condition, report check.Report) {
 	var doubts []doubt
 	for _, gap := range report.Gaps {
@@ -153,15 +156,15 @@ func (e *Env) NoteTrouble(req check.Request, conditions []check.Condition, repor
 			continue
 		}
 		if cmp.Or(o.Severity, conditions[i].Severity) == check.Fatal {
-			e.shared.lastEvent.note(e.Clock.Now())
+			e.NoteEvent(e.Clock.Now())
 		}
 		doubts = append(doubts, doubt{o.Code, o.Entity})
 	}
 	since := map[doubt]check.Uptime{}
 	for _, d := range doubts {
 		since[d] = cmp.Or(e.doubtsSince[d], req.Now)
-		if req.Now.Sub(since[d]) <= 2*e.Stuck {
-			e.shared.lastEvent.note(e.Clock.Now())
+		if req.Now.Sub(since[d]) <= e.BootGrace+2*e.Stuck {
+			e.NoteEvent(e.Clock.Now())
 		}
 	}
 	e.doubtsSince = since

@@ -121,7 +121,7 @@ func evaluateGPU(f facts, d check.Device) (check.Observation, bool) {
 		return o, false
 	case g.Err == gpu.UnknownError && listed: // NVML passes a timeout in the kernel on as this error
 		return o, false
-	case g.Err == gpu.UnknownError:
+	case g.Err == gpu.UnknownError && !mayBeLost(f):
 		// Opening a GPU takes its firmware. Drivers 535 and 550 give this error if the firmware times out or has been
 		// marked for reset, and another if the GPU is lost.
 		o.Code = resetRequired.Code
@@ -158,6 +158,28 @@ func withLines(f facts, d check.Device, o check.Observation) check.Observation {
 	return o
 }
 
+// mayBeLost reports whether NVML calls a GPU lost without naming it, and no ignored GPU can be the one. Any GPU that
+// NVML does not list may then be the lost one, which no reset must be tried on.
+func mayBeLost(f facts) bool {
+	lost := 0
+	for _, g := range f.reading.GPUs {
+		if g.Address == "" && g.Err == gpu.Lost {
+			lost++
+		}
+	}
+	return lost > ignoredAndUnlisted(f)
+}
+
+func ignoredAndUnlisted(f facts) int {
+	count := 0
+	for _, address := range f.hardware.GPUs {
+		if _, listed := gpu.At(f.reading.GPUs, address); !listed && f.hardware.Ignored(address) {
+			count++
+		}
+	}
+	return count
+}
+
 // namelessError is the error of the GPUs for which NVML gave not even an address, if they agree on one
 // and there are enough of them to be every GPU that it does not list.
 func namelessError(f facts) gpu.Return {
@@ -165,12 +187,7 @@ func namelessError(f facts) gpu.Return {
 		return gpu.OK
 	}
 	// Each ignored GPU that NVML does not name is taken to account for one error, other than the one a reset cures.
-	ignored := 0
-	for _, address := range f.hardware.GPUs {
-		if _, listed := read(f, check.Device{Address: address}); !listed && f.hardware.Ignored(address) {
-			ignored++
-		}
-	}
+	ignored := ignoredAndUnlisted(f)
 	nameless := slices.DeleteFunc(slices.Clone(f.reading.GPUs), func(g gpu.GPU) bool { return g.Address != "" })
 	otherError := func(g gpu.GPU) bool { return g.Err != gpu.ResetRequired }
 	needsReset := len(slices.DeleteFunc(slices.Clone(nameless), otherError))

@@ -9,6 +9,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/internal/xid"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -79,6 +80,12 @@ func (p *Plugin) Observe(_ context.Context, req check.Request) (check.Report, er
 	report := evaluate(f, &m, &known)
 	var recent []kmsg.Repeated
 	recent, m.Listed = f.log.Recent(m.Listed)
+	for _, r := range recent {
+		// Such an Xid may raise nothing itself, and leave it to the GPU's recovery action.
+		if r.Kind == kmsg.Xid && xid.DependsOnDriver(r.Number) {
+			p.env.NoteEvent(max(r.At, r.Last))
+		}
+	}
 	report.Events = listEvents(recent, p.env.Xids, report.Devices)
 	for _, o := range report.Observations {
 		if o.Code == resetRequired.Code && o.Rule.Kind != check.KindLatch {

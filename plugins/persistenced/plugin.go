@@ -113,7 +113,7 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	}
 	summary := fmt.Sprintf("%d of %s running", running, text.Count(len(m.Runs), "service"))
 	known := board.Decode[learned](req.Learned)
-	if reading := poll.GPUs(); reading.Complete() {
+	if reading, wasRead := p.readModes(poll); wasRead {
 		known.note(reading.Usable)
 		m.Off = p.wronglyOff(reading, known, saved.Off)
 		gpus := len(reading.Usable) + len(reading.Unread)
@@ -130,6 +130,16 @@ func (p *Plugin) Observe(ctx context.Context, req check.Request) (check.Report, 
 	return poll.Finish(check.Report{
 		Observations: found, Memory: board.Encode(m), Learned: board.Encode(known), Summary: summary,
 	}), nil
+}
+
+// readModes leaves NVML alone in a confidential guest, where it may be read only while the mode is on. A gap there
+// would keep the agent from starting nvidia-persistenced.
+func (p *Plugin) readModes(poll *board.Poll) (board.Reading, bool) {
+	if p.env.Confidential() {
+		return board.Reading{}, false
+	}
+	reading := poll.GPUs()
+	return reading, reading.Complete()
 }
 
 const modeIsOff = "persistence mode is off on %d of %d GPUs"

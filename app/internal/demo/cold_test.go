@@ -24,11 +24,11 @@ func TestColdGPUsAreSeldomBooted(t *testing.T) {
 		"a restart":     {coldTray, "start; wait 1m; expect healthy", 1, 2},
 		"an Xid":        {coldTray, xid + "; wait 20s", 1, 2},
 		"a lasting warning": {
-			coldTray, "gpu 1 memory remap-pending; wait 1h; expect warning GPU_ROW_REMAP_PENDING@gpu1", 6, 14,
+			coldTray, "gpu 1 memory remap-pending; wait 1h; expect warning GPU_ROW_REMAP_PENDING@gpu1", 6, 26,
 		},
 		"a unit's change": {coldTray, "persistenced no-persistence; persistenced start; wait 1m", 1, 2},
 		// Each of these is seen by one read, and is gone at the next.
-		"a passing fault":   {coldTray, "gpu 1 links 17; next-read; gpu 1 links 18; wait 9m; raised", 2, 8},
+		"a passing fault":   {coldTray, "gpu 1 links 17; next-read; gpu 1 links 18; wait 9m; raised", 2, 20},
 		"a passing warning": {coldTray, "gpu 1 slowed 0x40; next-read; gpu 1 slowed 1; wait 9m; raised", 2, 3},
 		"a passing error": {
 			coldTray, "gpu 1 returns 10; next-read; gpu 1 returns 0; wait 1m; expect healthy", 2, 3,
@@ -40,6 +40,23 @@ func TestColdGPUsAreSeldomBooted(t *testing.T) {
 		"no Fabric Manager to wait for": {
 			"persistenced uninstall; fm loses-race; config boot_grace = \"1s\"; power-cycle; wait 1m",
 			"start; check driver healthy", 1, 3,
+		},
+		"a restart without systemd": {coldTray + "; stop; systemd away", "start; wait 20s", 1, 1},
+		"a pause": {
+			coldTray, "pause; gpu 1 recovery-action 1; wait 1m; resume; wait 20s; " +
+				"expect unhealthy GPU_RESET_REQUIRED@gpu1", 1, 2,
+		},
+		"clear": {
+			coldTray + "; gpu 1 memory remap-pending; wait 25m; next-read",
+			"reset-gpus; clear; wait 20s; expect healthy", 1, 2,
+		},
+		"a repair by hand": {coldTray, "repair gpu-reset gpu1", 1, 1},
+		"Xid 109": {
+			coldTray, "gpu 1 recovery-action 1; kernel NVRM: Xid (PCI:0000:3a:00): 109, CTX SWITCH TIMEOUT; " +
+				"wait 50s; expect unhealthy GPU_RESET_REQUIRED@gpu1", 1, 3,
+		},
+		"a warning that ends in the grace": {
+			coldTray + "; gpu 1 slowed 0x40; reboot; wait 220s", "gpu 1 slowed 1; wait 15m; raised", 1, 20,
 		},
 		"no fabric": {
 			coldTray, "gpu all in-progress; wait 13m; expect unhealthy FM_REGISTRATION_STUCK@node", 4, 12,

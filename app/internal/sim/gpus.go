@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
@@ -36,6 +37,7 @@ type driver struct {
 	reserved map[shared.Purpose]shared.Holder
 	latest   shared.Snapshot
 	lastGood []gpu.GPU
+	expired  check.Uptime
 	boots    int
 }
 
@@ -179,6 +181,15 @@ func (n *Node) finishRead(p shared.Plan, rejoining []*card) {
 
 // Boots returns how many reads have had to boot a GPU since the node itself booted.
 func (n *Node) Boots() int { return read(n, func() int { return n.driver.boots }) }
+
+func (a access) Expire() error {
+	a.n.change(func() { a.n.driver.expired = a.n.Clock.Now() })
+	return nil
+}
+
+func (a access) Expired() check.Uptime {
+	return read(a.n, func() check.Uptime { return a.n.driver.expired })
+}
 
 func (a access) User() (shared.Holder, bool) {
 	user := read(a.n, func() shared.Holder { return a.n.driver.user })

@@ -142,9 +142,7 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t d, unsigned link, nvmlEnableS
 
 nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t d, unsigned link, nvmlIntNvLinkDeviceType_t *type) {
 	CHECK(d);
-	static long bridged = -1;
-	if (link == 0) bridged = setting("bridged", 0);
-	*type = bridged ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
+	*type = setting("bridged", 0) ? NVML_NVLINK_DEVICE_TYPE_GPU : NVML_NVLINK_DEVICE_TYPE_SWITCH;
 	return link < gpu->up ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 

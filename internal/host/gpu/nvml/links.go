@@ -12,8 +12,15 @@ import (
 // readLinks makes as few calls as it can. For each question about a link, the driver fetches the status of all links
 // from the firmware, and holds the lock of all GPUs meanwhile. So a steady read asks each link only for its state.
 func (d *device) readLinks() {
-	for _, index := range d.linkIndexes() {
+	if !d.mayHaveLinks() {
+		return
+	}
+	// NVML's count of links leaves out one that the driver has disabled, so every index is tried.
+	for index := range nvml.NVLINK_MAX_LINKS {
 		state := d.call(Call{Symbol: getLinkState, Link: index})
+		if state.Return == gpu.InvalidArgument {
+			break
+		}
 		if d.ok(state) {
 			up := nvml.EnableState(state.Number) == nvml.FEATURE_ENABLED || d.sleeps(index)
 			d.Links = append(d.Links, d.describeLink(index, up))
@@ -25,19 +32,12 @@ func (d *device) readLinks() {
 	d.readLinkErrors()
 }
 
-// linkIndexes lists the links that the GPU may have.
-func (d *device) linkIndexes() []int {
-	var count uint64
-	if links := d.known.Links; d.steady && len(links) > 0 {
-		count = uint64(links[len(links)-1].Index + 1)
-	} else {
-		count = d.fields(0, nvml.FI_DEV_NVLINK_LINK_COUNT)[nvml.FI_DEV_NVLINK_LINK_COUNT]
+// mayHaveLinks spares a steady read the question about each link of a GPU that had none, and still counts none.
+func (d *device) mayHaveLinks() bool {
+	if !d.steady || len(d.known.Links) > 0 {
+		return true
 	}
-	indexes := make([]int, min(cmp.Or(count, nvml.NVLINK_MAX_LINKS), nvml.NVLINK_MAX_LINKS))
-	for i := range indexes {
-		indexes[i] = i
-	}
-	return indexes
+	return d.fields(0, nvml.FI_DEV_NVLINK_LINK_COUNT)[nvml.FI_DEV_NVLINK_LINK_COUNT] > 0
 }
 
 // sleeps asks about a link that is not active, since only this field tells one that saves power from one that is down.

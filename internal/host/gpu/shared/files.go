@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
@@ -33,7 +35,7 @@ type Files struct {
 	freed chan struct{}
 }
 
-const snapshotFile, lockFile = "snapshot.json", "gpu.lock"
+const snapshotFile, expiredFile, lockFile = "snapshot.json", "snapshot.expired", "gpu.lock"
 
 func (d Dir) path(name string) string { return filepath.Join(string(d), name) }
 
@@ -42,6 +44,19 @@ func (d *Files) Latest() Snapshot { return d.load().Snapshot }
 
 // LastGood reads the same file.
 func (d *Files) LastGood() []gpu.GPU { return d.load().Earlier }
+
+// Expire writes the time to a file of its own, since only the holder of the lock may write the snapshot.
+func (d *Files) Expire() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return Save(d.Dir, expiredFile, clock.System{}.Now())
+}
+
+// Expired reads that file.
+func (d *Files) Expired() check.Uptime {
+	at, _ := Load[check.Uptime](d.Dir, expiredFile)
+	return at
+}
 
 // saved is the snapshot file.
 type saved struct {

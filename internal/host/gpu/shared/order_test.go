@@ -37,6 +37,7 @@ func TestASteadyReadSeesEveryFaultThatAWholeOneDoes(t *testing.T) {
 		{"", "gpu2.up=17"},
 		{"gpu2.up=17 bridged=1", "gpu2.up=18"},
 		{"gpu2.links=0", "gpu2.links=18"},
+		{"gpu2.links=16", "gpu2.links=18"},
 		{"", "gpu5.p2p=0"},
 		{"gpu5.p2p=0", "gpu5.p2p=1"},
 		{"", "errors=7 replays=3 gpu1.ecc=2 remap-pending=1 sram-worn=1 slowed=0x80 load=90 pcie-width=4"},

@@ -56,6 +56,10 @@ type Access interface {
 	LastGood() []gpu.GPU
 	// Refresh makes Latest fresh enough, or returns ErrBusy. It lasts as long as the reader does.
 	Refresh(ctx context.Context, p Plan) error
+	// Expire says that an operator may have changed the GPUs, so that no earlier snapshot may be repeated.
+	// Expired returns when that last happened.
+	Expire() error
+	Expired() check.Uptime
 	// User returns the process that is in the driver on our behalf.
 	User() (Holder, bool)
 	// AwaitFree returns when that process is done, or ctx ends.
