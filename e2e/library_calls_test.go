@@ -42,16 +42,13 @@ func (l realLibrary) locksAllGPUs(t *testing.T) map[uint64]bool {
 	return locks
 }
 
-// count runs the reader on a healthy board. Without an order it reads everything.
-func (l realLibrary) count(t *testing.T, binary string, order *gpu.Order) (driverCalls, gpu.Reading) {
+// count runs the reader on a healthy board.
+func (l realLibrary) count(t *testing.T, binary string, order gpu.Order) (driverCalls, gpu.Reading) {
 	t.Helper()
 	board := newBoard(t, "calls=")
-	cmd := l.command(board, binary, reader.Command)
-	if order != nil {
-		input, _ := json.Marshal(order)
-		cmd.Args = append(cmd.Args, "--order")
-		cmd.Stdin = bytes.NewReader(input)
-	}
+	input, _ := json.Marshal(order)
+	cmd := l.command(board, binary, reader.Command, "--order")
+	cmd.Stdin = bytes.NewReader(input)
 	var reading gpu.Reading
 	out, err := cmd.Output()
 	if err != nil || json.Unmarshal(out, &reading) != nil || len(reading.GPUs) != 8 {
@@ -79,8 +76,8 @@ func (l realLibrary) count(t *testing.T, binary string, order *gpu.Order) (drive
 func (l realLibrary) wholeAndSteady(t *testing.T) (whole, steady driverCalls) {
 	t.Helper()
 	binary := unpack(t, os.Getenv("FABRICWARDEN_DEB"))
-	whole, reading := l.count(t, binary, nil)
-	steady, _ = l.count(t, binary, &gpu.Order{Known: reading.GPUs, Steady: true})
+	whole, reading := l.count(t, binary, gpu.Order{})
+	steady, _ = l.count(t, binary, gpu.Order{Known: reading.GPUs, Steady: true})
 	return whole, steady
 }
 
@@ -95,12 +92,10 @@ func (l realLibrary) testCalls(t *testing.T) {
 
 func TestBenchCalls(t *testing.T) {
 	parts(t, "calls")
-	released := unpack(t, os.Getenv("FABRICWARDEN_RELEASED_DEB"))
 	for _, s := range []series{driver535, driver550} {
 		l := s.overStandIn(t)
-		before, _ := l.count(t, released, nil)
 		whole, steady := l.wholeAndSteady(t)
-		t.Logf("driver %s: a steady poll %+v, a whole read %+v, the release %+v; steady / release = %.2f",
-			l.version, steady, whole, before, float64(steady.all)/float64(before.all))
+		t.Logf("driver %s: a steady poll %+v / a read of everything %+v = %.2f",
+			l.version, steady, whole, float64(steady.all)/float64(whole.all))
 	}
 }

@@ -37,7 +37,7 @@ func (s *Shared) planRead(r shared.Read) (shared.Plan, error) {
 	}
 	latest := s.node.GPUs.Latest()
 	usable := latest.Problem() == "" && len(latest.GPUs) > 0
-	surveyDue := r.Survey || s.node.Clock.Now().Sub(latest.Surveyed) >= surveyEvery
+	surveyDue := r.Survey || latest.Surveyed == 0 || s.node.Clock.Now().Sub(latest.Surveyed) >= surveyEvery
 	order := gpu.Order{Known: latest.GPUs, Steady: usable && !surveyDue, Round: latest.Round + 1}
 	plan := shared.Plan{Read: r, Order: order}
 	if s.anyCold(latest) {
