@@ -79,9 +79,11 @@ type GPU struct {
 	Recovery   RecoveryAction `json:"recovery_action,omitempty"`
 	Fabric     Fabric         `json:"fabric,omitzero"`
 	Links      []Link         `json:"links,omitempty"`
-	Memory     Memory         `json:"memory,omitzero"`
-	Thermal    Thermal        `json:"thermal,omitzero"`
-	PCIe       PCIeLink       `json:"pcie,omitzero"`
+	// LinkSlots is the number of link indexes that NVML accepts. It includes disabled links, which Links leaves out.
+	LinkSlots int      `json:"link_slots,omitempty"`
+	Memory    Memory   `json:"memory,omitzero"`
+	Thermal   Thermal  `json:"thermal,omitzero"`
+	PCIe      PCIeLink `json:"pcie,omitzero"`
 	// Peers holds, by address, the best way to reach each GPU that NVML answered for.
 	Peers map[string]Path `json:"peers,omitempty"`
 }

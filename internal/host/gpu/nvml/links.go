@@ -16,11 +16,16 @@ func (d *device) readLinks() {
 		return
 	}
 	// NVML's count of links leaves out one that the driver has disabled, so every index is tried.
-	for index := range nvml.NVLINK_MAX_LINKS {
+	slots := nvml.NVLINK_MAX_LINKS
+	if d.steady && d.known.LinkSlots > 0 {
+		slots = d.known.LinkSlots
+	}
+	for index := range slots {
 		state := d.call(Call{Symbol: getLinkState, Link: index})
 		if state.Return == gpu.InvalidArgument {
 			break
 		}
+		d.LinkSlots = index + 1
 		if d.ok(state) {
 			up := nvml.EnableState(state.Number) == nvml.FEATURE_ENABLED || d.sleeps(index)
 			d.Links = append(d.Links, d.describeLink(index, up))
