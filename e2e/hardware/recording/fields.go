@@ -15,12 +15,15 @@ type Field string
 // counterField names one error counter, so that a counter which is added later counts as a new field.
 func counterField(c gpu.Counter) Field { return Field(fmt.Sprint("gpus.links.errors.", int(c))) }
 
-// Fields lists every field of today's snapshot.
+// linkSlots only tells the next read where to stop. No check uses it, and nvidia-smi prints nothing like it.
+const linkSlots Field = "gpus.link_slots"
+
+// Fields lists every field of today's snapshot that says something about a GPU.
 func Fields() []Field {
 	var fields []Field
 	example := gpu.Reading{GPUs: []gpu.GPU{{Links: []gpu.Link{{}}}}}
 	walk(&example, func(v value) { fields = append(fields, v.field) })
-	return fields
+	return slices.DeleteFunc(fields, func(f Field) bool { return f == linkSlots })
 }
 
 // value is one field in one place, such as gpus[1].links[3].up.
