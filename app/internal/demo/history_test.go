@@ -12,13 +12,16 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/app/internal/demo"
-	"github.com/fabricwarden/fabricwarden/app/internal/render"
 )
 
 var (
 	histories = flag.Int("histories", 300, "how many random histories to play")
 	firstSeed = flag.Uint64("seed", 1, "that of the first history")
 )
+
+// shortShare says that -short plays one in so many of the histories and scenarios. It is for the race detector, under
+// which they are several times slower.
+const shortShare = 10
 
 const (
 	needsReset   = "kernel NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!"
@@ -121,21 +124,32 @@ func history(seed uint64) []string {
 
 // TestRandomHistories holds recovery to its promises after every step of each. See invariants_test.go for them.
 func TestRandomHistories(t *testing.T) {
-	const enough = 5
-	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+uint64(*histories) && failures < enough; seed++ {
-		events := history(seed)
-		if play(t, events) == nil {
-			continue
-		}
-		failures++
-		for i := len(events) - 1; i >= 0; i-- {
-			if shorter := slices.Delete(slices.Clone(events), i, i+1); play(t, shorter) != nil {
-				events = shorter
-			}
-		}
-		t.Errorf("seed %d: %v\n%s", seed, play(t, events), strings.Join(events, "\n"))
+	count := *histories
+	if testing.Short() {
+		count /= shortShare
 	}
+	for i := range count {
+		seed := *firstSeed + uint64(i)
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Parallel()
+			events := history(seed)
+			if play(t, events) != nil {
+				events = shrink(t, events)
+				t.Errorf("%v\n%s", play(t, events), strings.Join(events, "\n"))
+			}
+		})
+	}
+}
+
+// shrink drops each event without which the history still breaks a promise.
+func shrink(t *testing.T, events []string) []string {
+	t.Helper()
+	for i := len(events) - 1; i >= 0; i-- {
+		if shorter := slices.Delete(slices.Clone(events), i, i+1); play(t, shorter) != nil {
+			events = shorter
+		}
+	}
+	return events
 }
 
 // play returns the first promise that is broken.
@@ -143,10 +157,11 @@ func play(t *testing.T, events []string) (broken error) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &witness{stopped: map[string]bool{}, climb: newClimb()}
-		w.Player = &demo.Player{Stage: demo.Stage{Screen: render.On(io.Discard), Settle: func(passed time.Duration) {
+		w.Player = &demo.Player{Stage: transcribed(t, io.Discard), OnLine: w.noteLine}
+		w.Settle = func(passed time.Duration) {
 			demo.SettleInBubble(passed)
 			w.check()
-		}}, OnLine: w.noteLine}
+		}
 		defer w.Close()
 		do := func(events ...string) {
 			for _, event := range events {

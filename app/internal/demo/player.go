@@ -21,6 +21,8 @@ type Stage struct {
 	Screen render.Screen
 	// Settle lets every goroutine come to rest after some simulated time has passed.
 	Settle func(passed time.Duration)
+	// AtRest, if set, is given the agent's status each time that simulated time is about to pass.
+	AtRest func(status.Status)
 }
 
 // Player plays lines on one node.
@@ -149,6 +151,9 @@ func (p *Player) play(ctx context.Context, l line) error {
 
 // settle lets every goroutine come to rest, and plays each `when` that fires meanwhile.
 func (p *Player) settle(ctx context.Context, passed time.Duration) {
+	if p.AtRest != nil && passed > 0 {
+		p.AtRest(p.Status())
+	}
 	p.unblockAgent()
 	p.Settle(passed)
 	for p.takeLogCall(ctx) || p.giveSaveTurn() {

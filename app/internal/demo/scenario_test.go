@@ -17,11 +17,14 @@ func stage(t *testing.T) demo.Stage {
 }
 
 func TestScenarios(t *testing.T) {
-	for _, s := range demo.Scenarios() {
+	for i, s := range demo.Scenarios() {
+		if testing.Short() && i%shortShare != 0 {
+			continue
+		}
 		t.Run(s.Name, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				if err := demo.Play(t.Context(), s, stage(t)); err != nil {
+				if err := demo.Play(t.Context(), s, transcribed(t, t.Output())); err != nil {
 					t.Error(err)
 				}
 			})
