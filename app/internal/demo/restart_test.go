@@ -28,6 +28,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/app/internal/sim"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
@@ -43,6 +44,10 @@ type agentRig struct {
 	siteChecks []supervisor.Spec
 	// slowStop is a unit whose stop works, but is never answered.
 	slowStop string
+	// breakHost, if set, makes a part of the node fail in a way that the simulator cannot.
+	breakHost func(*host.Node)
+	// reloaded is the configuration that a reload finds.
+	reloaded *config.Config
 	agent    *agent.Agent
 	stop     func()
 
@@ -56,8 +61,17 @@ type agentRig struct {
 // withAgentRig runs a test in a synctest bubble.
 func withAgentRig(t *testing.T, test func(*testing.T, *agentRig)) {
 	t.Helper()
+	withAgentRigOn(t, "", test)
+}
+
+// withAgentRigOn is withAgentRig for a kind of board. The empty kind is h100.
+func withAgentRigOn(t *testing.T, board string, test func(*testing.T, *agentRig)) {
+	t.Helper()
+	if board == "" {
+		board = "h100"
+	}
 	synctest.Test(t, func(t *testing.T) {
-		node, err := sim.New("h100")
+		node, err := sim.New(board)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -85,11 +99,15 @@ func (u rigUnits) Stop(ctx context.Context, names ...string) error {
 }
 
 func (r *agentRig) options() agent.Options {
-	host := r.node.Host()
-	host.Units = rigUnits{host.Units, r.slowStop}
-	builtIn := assemble.InProcess(host)
+	node := r.node.Host()
+	node.Units = rigUnits{node.Units, r.slowStop}
+	if r.breakHost != nil {
+		r.breakHost(&node)
+	}
+	builtIn := assemble.InProcess(node)
 	return agent.Options{
-		Node: host, Config: r.config, Outputs: r.outputs, Log: slog.New(slog.DiscardHandler), State: r.state(),
+		Reload: func() (*config.Config, error) { return r.reloaded, nil }, OnClear: func(check.Code) error { return nil },
+		Node: node, Config: r.config, Outputs: r.outputs, Log: slog.New(slog.DiscardHandler), State: r.state(),
 		Plugins: func(c *config.Config) []supervisor.Spec { return append(builtIn(c), r.siteChecks...) },
 		Save: func(s store.State) error {
 			r.mu.Lock()
