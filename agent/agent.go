@@ -1,6 +1,6 @@
 // Package agent is the main loop. One goroutine owns all state and does no I/O that can block. Other goroutines
-// hand it functions through the inbox. After each one it advances health and recovery, and starts the work that they
-// ask for.
+// hand it functions through the inbox. After each one it advances health, gives the runner of repairs a turn, starts the
+// polls that are due, and publishes the status.
 package agent
 
 import (
@@ -14,10 +14,10 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/health"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/store"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
@@ -41,12 +41,10 @@ type Options struct {
 	Save  func(store.State) error
 	// Reload reads the configuration again.
 	Reload func() (*config.Config, error)
-	// SaveEvidence and Prove serve a GPU reset; see strategy.Env.
+	// SaveEvidence, Prove, ProveGPU and SaveReport serve repairs; see repair.Host.
 	SaveEvidence, Prove func(context.Context, Snapshot) error
-	// ProveGPU and SaveReport serve the reset of one GPU and the site's command. Without the first Prove stands in,
-	// and without the second a ticket has no evidence.
-	ProveGPU   func(context.Context, Snapshot, check.Device) error
-	SaveReport func(context.Context, Snapshot) (path string, err error)
+	ProveGPU            func(context.Context, Snapshot, check.Device) error
+	SaveReport          func(context.Context, Snapshot) (path string, err error)
 	// OnClear forgets, at `clear`, what is kept outside the agent.
 	OnClear func(check.Code) error
 	// Probe serves [probe] every, and may be nil. It returns recovery.ErrNotStarted if it had to give way.
@@ -63,16 +61,18 @@ type Agent struct {
 	published atomic.Pointer[Snapshot]
 	reloading sync.Mutex
 
-	health   *health.Engine
-	recovery *recovery.Machine
-	plugins  []*plugin
-	running  sync.WaitGroup
-	queues   []*report.Queue
-	saver    *store.Saver
+	health  *health.Engine
+	runner  *repair.Runner
+	plugins []*plugin
+	running sync.WaitGroup
+	queues  []*report.Queue
+	saver   *store.Saver
+
+	// readOnly keeps any repair from running.
+	readOnly bool
 
 	schedule
 	outbox
-	repair
 	idleProbe
 }
 
@@ -83,25 +83,17 @@ func New(o Options) *Agent {
 	if a.State.Boot == "" {
 		a.State.Health = health.FirstState(now.Up)
 	}
-	strategies := make([]recovery.Strategy, len(strategy.Stack))
-	for i, s := range strategy.Stack {
-		strategies[i] = s
-	}
 	a.health = health.New(a.State.Health)
-	a.recovery = recovery.New(strategy.Migrate(a.State.Recovery, a.Config.FabricUnit), strategies)
-	a.configureRecovery()
+	a.health.Restore(a.State.Overrides)
+	a.runner = repair.NewRunner(repairLoop{a}, a.Log, a.State.Recovery, a.Config)
 	boot := platform.BootID(o.Node.Files)
 	if a.State.Boot != "" && a.State.Boot != boot {
-		a.health.Rebooted()
-		a.recovery.Rebooted(a.State.Uptime)
-		a.State.Memory, a.State.Pauses = nil, pausesAfterReboot(a.State.Pauses, now)
-		a.State.Silences, a.State.ProbedAt = silencesAfterReboot(a.State.Silences, now), 0
+		a.health.Rebooted(now)
+		a.runner.Rebooted(a.State.Uptime)
+		a.State.Memory = nil
+		a.State.ProbedAt = 0
 	}
-	a.setSilences(a.State.Silences)
 	a.State.Boot = boot
-	if a.State.Paused {
-		a.health.Pause()
-	}
 	a.problems = map[string]string{}
 	a.published.Store(&Snapshot{changed: make(chan struct{})})
 	return a
@@ -113,7 +105,8 @@ func (a *Agent) now() health.Moment {
 
 // Run returns after ctx ends, once the plugins have stopped and the state is saved, or their time is up.
 func (a *Agent) Run(ctx context.Context) {
-	if s := a.recovery.State(); s.Attempt == nil && !s.ResetHangs() {
+	// The GPU lock outlasts the agent, and must not outlast the repair that took it.
+	if s := a.runner.Record().State(); s.Attempt == nil && !s.ResetHangs() {
 		_ = a.Node.GPUs.Release(shared.ForReset)
 	}
 	// The outputs and the saver outlive ctx, to deliver the final status.
@@ -122,8 +115,13 @@ func (a *Agent) Run(ctx context.Context) {
 	drained := a.startOutputs(background)
 	a.configure(ctx, a.Config)
 	a.setProblem(configProblem, text.Line(a.ConfigProblem))
-	for _, p := range a.State.Pauses {
-		a.watchPause(p)
+	for _, p := range a.health.Overrides().Pauses {
+		a.resumeAtExit(p.PID)
+	}
+	if a.readOnly {
+		a.runner.StartReadOnly()
+	} else {
+		a.runner.Start(ctx)
 	}
 	for ctx.Err() == nil {
 		next := a.step(ctx)
@@ -143,67 +141,73 @@ func (a *Agent) step(ctx context.Context) check.Uptime {
 	if c := a.reloaded; c != nil {
 		a.configure(ctx, c)
 	}
-	var in recovery.Input
-	for settled := false; !settled; {
-		now, disturbed := a.Node.Clock.Now(), a.recovery.Disturbed(a.unrelated())
-		a.health.FreezeOnly(disturbed, now)
-		a.applyPauses(now)
-		a.expireSilences(now)
-		a.emit(a.health.Advance(now)...)
-		in = a.input(now)
-		action := a.recovery.Next(in)
-		changes, outcomes := a.recovery.Changes()
-		a.emit(changes...)
-		a.answer(outcomes)
-		a.act(ctx, action)
-		settled = len(changes) == 0 && (disturbed == nil) == (a.recovery.Disturbed(nil) == nil)
-	}
-	next := a.startPolls(in.Now)
+	in, nextTurn := a.advance()
+	nextPoll := a.startPolls(in.Now)
 	a.publish(in)
-	next = min(next, a.scheduleProbe(ctx, in))
-	for _, s := range a.State.Silences {
-		next = min(next, s.Deadline)
-	}
-	if deadline, ok := a.recovery.Deadline(); ok {
-		next = min(next, deadline)
-	}
-	for _, p := range a.State.Pauses {
-		if p.Deadline > 0 {
-			next = min(next, p.Deadline)
+	return min(nextTurn, nextPoll, a.scheduleProbe(ctx, in), a.health.NextExpiry())
+}
+
+// advance brings health up to date and gives the runner a turn, until neither has anything new for the other. It returns
+// the node as it then is, and when the runner wants its next turn.
+func (a *Agent) advance() (recovery.Input, check.Uptime) {
+	record := a.runner.Record()
+	for {
+		now := a.Node.Clock.Now()
+		disturbed := record.Disturbed(a.checksUnaffectedByReset())
+		a.health.Freeze(disturbed, now)
+		wasPaused := a.health.Paused()
+		a.emit(a.health.ApplyOverrides(now, record.Acting())...)
+		if wasPaused && !a.health.Paused() {
+			a.pollAgain()
+		}
+		a.emit(a.health.Advance(now)...)
+
+		in := a.input(now)
+		seqBefore := a.State.Seq
+		nextTurn := a.runner.Turn(in)
+		a.emit(a.runner.Changes()...)
+
+		reported := a.State.Seq != seqBefore
+		freezeChanged := (disturbed == nil) != (record.Disturbed(nil) == nil)
+		if !reported && !freezeChanged && nextTurn > now {
+			return in, nextTurn
 		}
 	}
-	return next
 }
 
 func (a *Agent) input(now check.Uptime) recovery.Input {
 	in := recovery.Input{
 		View:    a.health.View(),
 		Now:     now,
-		InGrace: a.health.InGrace(),
-		Paused:  len(a.State.Pauses) > 0,
+		Wall:    a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
 		Devices: a.health.Devices(),
 
-		Wall:       a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
-		Unrelated:  a.unrelated(),
-		Vetoing:    a.State.Vetoing,
-		PolledAt:   map[string]check.Uptime{},
-		ReportedAt: map[string]check.Uptime{},
+		UnaffectedByReset: a.checksUnaffectedByReset(),
+		GateReset:         a.State.ChecksThatGateReset,
+		PolledAt:          map[string]check.Uptime{},
+		ReportedAt:        map[string]check.Uptime{},
+		ChecksStarted:     true,
+
+		SchedulerSyncs: a.schedulerSyncs,
+		ProbesEnded:    a.probesEnded,
 	}
 	for _, p := range a.plugins {
 		in.PolledAt[p.spec.Name] = max(p.polledAt, in.FreshAsOf[p.spec.Name])
 		in.ReportedAt[p.spec.Name] = p.polledAt
-		in.Vetoes, in.Units = append(in.Vetoes, p.latest.Vetoes...), append(in.Units, p.latest.Units...)
-	}
-	if a.wasInGrace != in.InGrace {
-		a.wasInGrace = in.InGrace
-		a.recovery.Reevaluate()
+		in.Vetoes = append(in.Vetoes, p.latest.Vetoes...)
+		in.Units = append(in.Units, p.latest.Units...)
+		if !p.up && p.down == nil {
+			in.ChecksStarted = false
+		}
 	}
 	return in
 }
 
 // stop reports every check as unknown, because node_exporter keeps serving the last textfile.
 func (a *Agent) stop(ctx context.Context, drained <-chan struct{}) {
-	a.handOver(ctx)
+	stopping, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	a.runner.Stop(stopping)
 	now := a.Node.Clock.Now()
 	for _, p := range a.plugins {
 		a.health.Fail(p.spec.Name, "the agent is stopped", now)
@@ -220,7 +224,8 @@ func (a *Agent) stop(ctx context.Context, drained <-chan struct{}) {
 	}
 	saving, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	_ = a.save().Wait(saving) // a failure is already known, and there is no one left to tell
+	// A failure to save is already known, and there is no one left to tell.
+	_ = a.save().Wait(saving)
 	a.running.Wait()
 }
 
@@ -268,7 +273,6 @@ type Snapshot struct {
 	// Pausing says that a pause has been asked for, whether or not it has begun.
 	Pausing bool
 	changed chan struct{}
-	input   recovery.Input
 }
 
 // Await returns the first snapshot that satisfies wanted. It bypasses the loop, so no reader can delay the loop.

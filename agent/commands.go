@@ -15,7 +15,10 @@ import (
 )
 
 // The keys of the problems with the configuration: at the latest reload, and at the start.
-const reloadProblem, configProblem = "reload", "configuration"
+const (
+	reloadProblem = "reload"
+	configProblem = "configuration"
+)
 
 // settleWait is how long a command waits for the polls that it caused, so that the next `status` shows them.
 const settleWait = 5 * time.Second
@@ -48,7 +51,8 @@ func (a *Agent) ReloadConfig(ctx context.Context) error {
 
 // NoteScheduler shows what an integration has to say, until it says something else. An empty note is taken away.
 func (a *Agent) NoteScheduler(s status.Scheduler) error {
-	s.Name, s.Note = text.Line(s.Name), text.Line(s.Note)
+	s.Name = text.Line(s.Name)
+	s.Note = text.Line(s.Note)
 	return a.do(func() error {
 		if s.Note != "" && !slices.Contains(a.schedulers, s) {
 			a.Log.Info(s.Name + ": " + s.Note + ".")
@@ -58,7 +62,7 @@ func (a *Agent) NoteScheduler(s status.Scheduler) error {
 		if s.Note != "" {
 			a.schedulers = append(a.schedulers, s)
 		}
-		a.recovery.Reevaluate() // a permit may have been waiting for this
+		a.schedulerSyncs++
 		return nil
 	})
 }
@@ -76,8 +80,8 @@ func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
 		if code != "" && !slices.Contains(codes, code) {
 			return fmt.Errorf("there is no code %s%s", text.Line(string(code)), text.SuggestCode(code, codes))
 		}
-		owed := a.recovery.State().Owes()
-		if err := a.recovery.ClearCode(code); err != nil {
+		owed := a.runner.Record().State().Owes()
+		if err := a.runner.Clear(code); err != nil {
 			return err
 		}
 		a.health.Clear(code, a.Node.Clock.Now())
@@ -89,7 +93,8 @@ func (a *Agent) Clear(ctx context.Context, code check.Code, counts bool) error {
 		}
 		if counts {
 			a.health.ForgetDevices()
-			a.State.Learned, cleared = nil, cleared+", and the learned counts"
+			a.State.Learned = nil
+			cleared += ", and the learned counts"
 		}
 		a.emit(status.Transition{Event: status.Action, Message: "An operator cleared " + cleared + "."})
 		a.pollAgain()

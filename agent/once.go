@@ -10,7 +10,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/health"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/store"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 )
 
@@ -19,10 +18,13 @@ import (
 func Once(ctx context.Context, o Options) (status.Status, error) {
 	c := *o.Config
 	c.Recovery.Allow = nil
-	o.Config, o.Outputs, o.Log, o.Save = &c, nil, slog.New(slog.DiscardHandler), func(store.State) error { return nil }
+	o.Config = &c
+	o.Outputs = nil
+	o.Log = slog.New(slog.DiscardHandler)
+	o.Save = func(store.State) error { return nil }
 	o.Probe = nil
 	o.Node.GPUs = withoutReservations{o.Node.GPUs}
-	o.State.Recovery = strategy.Migrate(o.State.Recovery, c.FabricUnit).WithoutAttempt()
+	o.State.Recovery = o.State.Recovery.WithoutAttempt()
 	o.State.Health.Records = slices.DeleteFunc(o.State.Health.Records, func(r health.Record) bool {
 		return r.LatchedAt == 0 && len(r.Events) == 0 && !o.State.Paused
 	})

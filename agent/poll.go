@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
-	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
@@ -81,20 +80,7 @@ func (a *Agent) configure(ctx context.Context, c *config.Config) {
 		p.stop()
 	}
 	a.health.Configure(c.Health(), names)
-	a.configureRecovery()
-}
-
-func (a *Agent) configureRecovery() {
-	r := a.Config.Recovery
-	a.recovery.Configure(recovery.Settings{
-		Allow:         r.Allow,
-		MaxAttempts:   r.MaxAttempts,
-		Window:        r.Window,
-		Backoff:       r.Backoff,
-		VerifyTimeout: r.VerifyTimeout,
-		MaxReboots:    r.MaxReboots,
-		Rejudge:       a.Config.Interval,
-	})
+	a.runner.Configure(c)
 }
 
 // pollAgain polls every check now, and discards the results of polls that are under way.
@@ -111,10 +97,10 @@ func (a *Agent) startPolls(now check.Uptime) check.Uptime {
 	if poll {
 		a.lastPoll, a.nextPoll = now, now.Add(a.Config.Interval)
 		a.host = text.Line(platform.HostName(a.Node.Files)) // it never blocks, and may be set late in a boot
-		a.overdue = a.overdue || !a.settled() || a.State.Paused
+		a.overdue = a.overdue || !a.settled() || a.health.Paused()
 	}
 	next := a.nextPoll
-	if a.State.Paused {
+	if a.health.Paused() {
 		return next
 	}
 	for _, p := range a.plugins {
@@ -137,7 +123,7 @@ func (a *Agent) startPolls(now check.Uptime) check.Uptime {
 
 // settled reports whether no poll is under way or about to be.
 func (a *Agent) settled() bool {
-	return a.State.Paused || !slices.ContainsFunc(a.plugins, func(p *plugin) bool {
+	return a.health.Paused() || !slices.ContainsFunc(a.plugins, func(p *plugin) bool {
 		return p.down == nil && (p.busy || p.due || p.waitingSince > 0)
 	})
 }
@@ -150,7 +136,7 @@ func (p *plugin) poll() {
 		p.asked = p.wanted
 	}
 	// A reset that ended while no agent ran must not look to a check like a restart of Fabric Manager without one.
-	lastReset := max(a.health.LastReset(), a.recovery.ResetBegan())
+	lastReset := max(a.health.LastReset(), a.runner.Record().ResetBegan())
 	p.runner.Poll(check.Request{
 		Now: a.Node.Clock.Now(), NotBefore: p.asked, LastReset: lastReset, Devices: a.health.Devices(),
 		Memory: a.State.Memory[p.spec.Name], Learned: a.State.Learned[p.spec.Name], GPUResets: a.health.GPUResets(),
@@ -196,7 +182,7 @@ func (p *plugin) Looked(req check.Request, report check.Report, err error) {
 		a, now := p.agent, p.agent.now()
 		p.busy, p.took = false, now.Up.Sub(req.Now)
 		switch {
-		case a.State.Paused || req.Now < a.validFrom:
+		case a.health.Paused() || req.Now < a.validFrom:
 			p.due = true
 		case err != nil:
 			p.waitingSince, p.latest.Metrics = 0, nil
@@ -208,7 +194,6 @@ func (p *plugin) Looked(req check.Request, report check.Report, err error) {
 			p.take(report, now.Wall)
 			if a.health.Observe(p.spec.Name, req.Now, report, now) {
 				a.nextPoll = min(a.nextPoll, max(now.Up.Add(followUpDelay), a.lastPoll.Add(followUpGap)))
-				a.recovery.Reevaluate()
 			}
 			a.logEvents(report.Events, now)
 		}

@@ -21,6 +21,7 @@ type idleProbe struct {
 	stopProbe      context.CancelFunc
 	probeDone      chan struct{}
 	probeNotBefore check.Uptime
+	probesEnded    int
 }
 
 // scheduleProbe starts the probe, or stops it when the node has other needs. It returns when it is next due.
@@ -41,13 +42,21 @@ func (a *Agent) scheduleProbe(ctx context.Context, in recovery.Input) check.Upti
 	return math.MaxInt64
 }
 
-// mayProbe is false under a silenced fatal finding too, which the probe would only find again under another code.
 func (a *Agent) mayProbe(in recovery.Input) bool {
-	fatal := func(f status.Finding) bool { return f.Severity == check.Fatal }
-	phase := a.recovery.State().Phase
-	repairing := phase == status.Recovering || phase == status.Failed || a.recovery.State().Owes() || a.outcome != nil
-	return a.Probe != nil && a.Config.Probe.Every > 0 && len(in.Devices) > 0 && in.Verdict.Usable() &&
-		!in.Paused && !in.InGrace && !repairing && !slices.ContainsFunc(in.Silenced, fatal)
+	enabled := a.Probe != nil && a.Config.Probe.Every > 0
+	if !enabled || len(in.Devices) == 0 {
+		return false
+	}
+	state := a.runner.Record().State()
+	repairing := state.Phase == status.Recovering || state.Owes() || a.runner.Serving()
+	if repairing || state.Phase == status.Failed {
+		return false
+	}
+	// The probe would only find a silenced fault again, under another code.
+	if slices.ContainsFunc(in.Silenced, func(f status.Finding) bool { return f.Severity == check.Fatal }) {
+		return false
+	}
+	return in.Verdict.Usable() && !in.PauseWanted && !in.InGrace
 }
 
 func (a *Agent) startProbe(ctx context.Context) {
@@ -66,7 +75,7 @@ func (a *Agent) startProbe(ctx context.Context) {
 func (a *Agent) probeEnded(err error) {
 	now := a.Node.Clock.Now()
 	a.stopProbe, a.probeDone = nil, nil
-	a.recovery.Reevaluate() // its workers may have blocked a repair
+	a.probesEnded++
 	if errors.Is(err, recovery.ErrNotStarted) {
 		a.probeNotBefore = max(a.probeNotBefore, now.Add(min(a.Config.Probe.Every, probeRetry)))
 		return
@@ -88,6 +97,9 @@ func (a *Agent) yieldProbe(ctx context.Context) {
 		return nil
 	})
 	if done != nil {
-		closesBefore(ctx, done)
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,7 +14,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/agent/store"
-	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -36,6 +34,8 @@ type outbox struct {
 	problems   map[string]string
 	host       string
 	schedulers []status.Scheduler
+	// schedulerSyncs counts the notes from schedulers.
+	schedulerSyncs int
 	// ignored and notCovered follow from the configuration.
 	ignored, notCovered []string
 }
@@ -105,29 +105,42 @@ func (a *Agent) emit(transitions ...status.Transition) {
 
 func (a *Agent) publish(in recovery.Input) {
 	s := a.status(in)
-	a.noteVerdict(s, in)
-	s.Seq, s.Totals = a.State.Seq, a.State.Totals
-	settled, previous := a.settled(), a.published.Load()
+	var change []status.Transition
+	change, a.State.Verdict = in.VerdictChange(a.State.Verdict, s.Verdict)
+	a.emit(change...)
+	s.Seq = a.State.Seq
+	s.Totals = a.State.Totals
+
+	settled := a.settled()
+	previous := a.published.Load()
 	// The results of one round of polls are reported together, unless something has changed.
-	if len(a.unsent) > 0 || a.overdue || s.Headline() != a.pushed.Headline() || (settled && !sameReport(s, a.pushed)) {
-		for _, q := range a.queues {
-			if a.delivered[q] != nil && previous.Config == nil {
-				q.Push(s, a.Config, a.undelivered(q))
-			} else {
-				q.Push(s, a.Config, a.unsent)
-			}
-		}
-		a.unsent, a.overdue, a.pushed = nil, false, s
+	urgent := len(a.unsent) > 0 || a.overdue || s.Headline() != a.pushed.Headline()
+	if urgent || (settled && !sameReport(s, a.pushed)) {
+		a.push(s, previous.Config == nil)
 	}
 	if !reflect.DeepEqual(a.toSave(), a.saved) {
 		a.save()
 	}
+	followUpIsDue := !a.health.Paused() && a.nextPoll.Sub(a.lastPoll) < a.Config.Interval
 	a.published.Store(&Snapshot{
-		Status: s, History: a.State.History, Config: a.Config, Pausing: in.Paused, changed: make(chan struct{}),
-		Events: a.State.Events, input: in,
-		Settled: settled && (a.State.Paused || a.nextPoll.Sub(a.lastPoll) >= a.Config.Interval),
+		Status: s, History: a.State.History, Events: a.State.Events, Config: a.Config,
+		Pausing: in.PauseWanted, Settled: settled && !followUpIsDue, changed: make(chan struct{}),
 	})
 	close(previous.changed)
+}
+
+// push hands a status to the outputs. With the first, an output also gets what an earlier agent did not deliver to it.
+func (a *Agent) push(s status.Status, first bool) {
+	for _, q := range a.queues {
+		if first && a.delivered[q] != nil {
+			q.Push(s, a.Config, a.undelivered(q))
+		} else {
+			q.Push(s, a.Config, a.unsent)
+		}
+	}
+	a.unsent = nil
+	a.overdue = false
+	a.pushed = s
 }
 
 func sameReport(a, b status.Status) bool {
@@ -161,54 +174,21 @@ func (a *Agent) undelivered(q *report.Queue) []status.Transition {
 	return left
 }
 
-// noteVerdict emits a transition when the verdict changes. It skips the unknown verdict before the first polls
-// finish, and a first verdict that is healthy.
-func (a *Agent) noteVerdict(s status.Status, in recovery.Input) {
-	from := a.State.Verdict
-	if s.Verdict == from || (s.Verdict == status.Unknown && in.Starting) {
-		return
-	}
-	a.State.Verdict = s.Verdict
-	if from == "" && !s.Verdict.WorseThan(status.Healthy) {
-		return
-	}
-	message := fmt.Sprintf("The node is %s.", s.Verdict)
-	hasReason := func(c status.Check) bool { return c.Reason != "" }
-	if i := slices.IndexFunc(s.Checks, hasReason); i >= 0 && s.Verdict == status.Unknown {
-		message = fmt.Sprintf("The node is unknown: %s: %s.", s.Checks[i].Name, s.Checks[i].Reason)
-	}
-	a.emit(status.Transition{
-		Event:   status.VerdictChanged,
-		From:    string(cmp.Or(from, status.Unknown)),
-		To:      string(s.Verdict),
-		Message: message,
-	})
-}
-
 func (a *Agent) status(in recovery.Input) status.Status {
 	s := status.Status{
-		Verdict: in.Verdict, Observed: a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
-		Paused: a.State.Paused, InGrace: in.InGrace,
-		Recovery: a.recovery.Status(in), Checks: in.Checks, Findings: in.Findings, Pending: in.Pending,
+		Observed: a.Node.Clock.Wall().UTC().Truncate(time.Millisecond),
+		Paused:   a.health.Paused(), Pause: in.Pause, InGrace: in.InGrace,
+		Checks: in.Checks, Pending: in.Pending, Silenced: a.health.BySilence(in.Silenced),
 		Problems: slices.Sorted(maps.Values(a.problems)), Node: map[string]string{}, Devices: in.Devices,
-		Seq: a.State.Seq, Totals: a.State.Totals, Host: a.host,
+		Seq: a.State.Seq, Totals: a.State.Totals, Host: a.host, Schedulers: a.schedulers,
 		ReloadFailed: a.problems[reloadProblem] != "" || a.problems[configProblem] != "",
-		Silenced:     a.silenced(in.Silenced), Ignored: a.ignored, NotCovered: a.notCovered,
+		Ignored:      a.ignored, NotCovered: a.notCovered,
 	}
-	s.Schedulers, s.Recurring = a.schedulers, a.health.Recurring(s.Observed)
-	a.addOwnFindings(&s, in)
-	s.Findings = a.recovery.Advise(s.Findings, in)
-	attempt := a.recovery.State().Attempt
-	onFabric := s.Recovery.Target == check.Node || (attempt != nil && attempt.TouchesFabric())
-	switch {
-	case s.Recovery.State == status.Failed:
-		s.Verdict = status.Unhealthy
-	case s.Recovery.State == status.Recovering && onFabric && s.Verdict.Usable():
-		s.Verdict = status.Pending // no job may start on GPUs that are about to be reset
-	}
-	if n := len(a.State.Pauses); a.State.Paused && n > 0 {
-		s.Pause = new(a.State.Pauses[n-1].Pause)
-	}
+	s.Recurring = a.health.Recurring(s.Observed)
+	record := a.runner.Record()
+	s.Recovery = record.Status(in)
+	s.Verdict, s.Findings = in.WithRepairs(record.ForVerdict(s.Recovery, in))
+	s.Findings = record.Advise(s.Findings, in)
 	for i, p := range slices.Backward(a.plugins) {
 		c := &s.Checks[i]
 		c.LastSuccess, c.Duration, c.Restarts, c.Metrics = p.lastSuccess, p.took, p.restarts, p.latest.Metrics
@@ -220,25 +200,14 @@ func (a *Agent) status(in recovery.Input) status.Status {
 	return s
 }
 
-// addOwnFindings lists each after the checks' findings of its severity, which are nearer to the cause.
-func (a *Agent) addOwnFindings(s *status.Status, in recovery.Input) {
-	own := a.recovery.Findings(in)
-	if len(own) == 0 {
-		return
-	}
-	s.Findings = slices.Concat(s.Findings, own)
-	slices.SortStableFunc(s.Findings, func(a, b status.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
-	if own[0].Severity == check.Fatal {
-		s.Verdict = status.Unhealthy
-	} else if status.Warning.WorseThan(s.Verdict) {
-		s.Verdict = status.Warning
-	}
-}
-
 // toSave leaves out the uptime, which would make every state a new one.
 func (a *Agent) toSave() store.State {
 	s := a.State
-	s.Health, s.Recovery, s.Delivered, s.Uptime = a.health.State(), a.recovery.State(), map[string]uint64{}, 0
+	s.Health = a.health.State()
+	s.Overrides = a.health.Overrides()
+	s.Recovery = a.runner.Record().State()
+	s.Delivered = map[string]uint64{}
+	s.Uptime = 0
 	for q, delivered := range a.delivered {
 		if q.Record {
 			s.Journaled = delivered.Load()

@@ -2,115 +2,53 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/store"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// maxProgress is how many steps can wait for a slow `repair` command to show them.
-const maxProgress = 64
+// repairLoop is the agent as repair.Loop.
+type repairLoop struct{ agent *Agent }
 
-// repair is the loop's side of recovery.
-type repair struct {
-	wasInGrace bool
-	// task is a step that recovery has asked for and that has not been started.
-	task *recovery.Task
-	// progress and outcome lead to the operator who asked for a repair, and are nil if none did.
-	progress chan string
-	outcome  chan recovery.Outcome
-	// stepDone is closed when the latest step has returned.
-	stepDone chan struct{}
-	// readOnly keeps any step from running.
-	readOnly bool
-	// stopWaiting ends the wait for the process that blocks a repair.
-	stopWaiting context.CancelFunc
+func (l repairLoop) Post(event func()) bool { return l.agent.post(event) }
+
+func (l repairLoop) Poll() { l.agent.nextPoll = 0 }
+
+// Save includes the transitions of the present turn, so that a crash cannot lose the entry for a repair that has begun.
+func (l repairLoop) Save() *store.Receipt {
+	l.agent.emit(l.agent.runner.Changes()...)
+	return l.agent.save()
 }
 
-// act starts what recovery asks for. The result comes back through the inbox.
-func (a *Agent) act(ctx context.Context, action recovery.Action) {
-	if action.Run != nil && !a.readOnly {
-		a.task = action.Run
+func (l repairLoop) Latch(o check.Observation) { l.agent.health.Latch(o, l.agent.now()) }
+
+func (l repairLoop) GPUsWereReset(only check.Entity, began, ended check.Uptime) {
+	if only == "" {
+		l.agent.health.Cured(check.CureFabricReset, began, ended, "the GPUs were reset")
+	} else {
+		l.agent.health.GPUWasReset(only, began)
 	}
-	// A latch needs its check's conditions, so just after a restart the step waits until every plugin is up or down.
-	undescribed := func(p *plugin) bool { return !p.up && p.down == nil }
-	if task := a.task; task != nil && (task.Latch == "" || !slices.ContainsFunc(a.plugins, undescribed)) {
-		a.task = nil
-		a.runStep(ctx, *task)
-	}
-	switch {
-	case action.Look:
-		a.nextPoll = 0
-	case action.Judge != nil:
-		a.evaluateGuards(ctx, *action.Judge)
-	}
+	l.agent.pollAgain()
 }
 
-func (a *Agent) env() strategy.Env {
-	return strategy.Env{
+func (l repairLoop) Host() repair.Host {
+	a := l.agent
+	latest := func() Snapshot { return *a.published.Load() }
+	return repair.Host{
 		Node: a.Node, Config: a.Config.Recovery, Ignored: a.Config.Platform.IgnoreGPUs, StateDir: a.Config.StateDir,
-		Status: func() status.Status { return a.published.Load().Status },
-		ProveGPU: func(ctx context.Context, d check.Device) error {
-			if a.ProveGPU == nil {
-				return a.Prove(ctx, *a.published.Load())
-			}
-			return a.ProveGPU(ctx, *a.published.Load(), d)
-		},
-		SaveReport: func(ctx context.Context) (string, error) {
-			if a.SaveReport == nil {
-				return "", errors.ErrUnsupported
-			}
-			return a.SaveReport(ctx, *a.published.Load())
-		},
-		Prove: func(ctx context.Context) error { return a.Prove(ctx, *a.published.Load()) },
+		Status:     func() status.Status { return latest().Status },
+		Prove:      func(ctx context.Context) error { return a.Prove(ctx, latest()) },
+		ProveGPU:   func(ctx context.Context, d check.Device) error { return a.ProveGPU(ctx, latest(), d) },
+		SaveReport: func(ctx context.Context) (string, error) { return a.SaveReport(ctx, latest()) },
 		SaveEvidence: func(ctx context.Context) {
-			if err := a.SaveEvidence(ctx, *a.published.Load()); err != nil {
+			if err := a.SaveEvidence(ctx, latest()); err != nil {
 				a.Log.Warn("The evidence could not be saved. The repair goes on.", "error", err)
 			}
 		},
-	}
-}
-
-func (a *Agent) evaluateGuards(ctx context.Context, c recovery.Candidate) {
-	env, receipt := a.env(), a.save()
-	if a.stopWaiting != nil && !c.Manual {
-		a.stopWaiting()
-	}
-	go func() {
-		plan := strategy.EvaluateGuards(ctx, env, c, receipt.Wait(ctx))
-		a.postUnlessEnded(ctx, func() {
-			a.recovery.Judged(c, plan.Answers, plan.Steps, a.input(a.Node.Clock.Now()))
-			if plan.WaitFor != 0 && !c.Manual {
-				a.reevaluateAfter(ctx, plan.WaitFor)
-			}
-		})
-	}()
-}
-
-// reevaluateAfter evaluates the guards again as soon as the process that blocks a repair exits.
-func (a *Agent) reevaluateAfter(ctx context.Context, pid int) {
-	ctx, a.stopWaiting = context.WithCancel(ctx)
-	go func() {
-		if a.Node.Procs.AwaitExit(ctx, pid) {
-			a.post(a.recovery.Reevaluate)
-		}
-	}()
-}
-
-// postUnlessEnded drops the result of work that the agent's own stop cut short. The next agent takes it up.
-func (a *Agent) postUnlessEnded(ctx context.Context, event func()) {
-	if ctx.Err() == nil {
-		a.post(event)
-	}
-}
-
-func (a *Agent) answer(outcomes []recovery.Outcome) {
-	for _, outcome := range outcomes {
-		a.outcome <- outcome
-		a.progress, a.outcome = nil, nil
 	}
 }
 
@@ -120,10 +58,11 @@ func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step s
 	a.yieldProbe(ctx)
 	a.expireGPUs()
 	outcome, err := a.request(ctx, r, show)
-	if err != nil || !r.DryRun || r.Strategy != "" {
+	wantsLadder := r.DryRun && r.Strategy == ""
+	if err != nil || !wantsLadder {
 		return outcome, err
 	}
-	for _, name := range strategy.Names() {
+	for _, name := range recovery.Names() {
 		rung := outcome
 		if name != outcome.Strategy {
 			rung, err = a.request(ctx, recovery.Request{Strategy: name, DryRun: true}, show)
@@ -131,7 +70,8 @@ func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step s
 		if err != nil {
 			return outcome, err
 		}
-		rung.Strategy, rung.Ladder = name, nil
+		rung.Strategy = name
+		rung.Ladder = nil
 		allowed := slices.Contains(a.published.Load().Config.Recovery.Allow, name)
 		outcome.Ladder = append(outcome.Ladder, recovery.Rung{Outcome: rung, Allowed: allowed})
 	}
@@ -139,28 +79,28 @@ func (a *Agent) Repair(ctx context.Context, r recovery.Request, show func(step s
 }
 
 func (a *Agent) request(ctx context.Context, r recovery.Request, show func(step string)) (recovery.Outcome, error) {
-	progress, outcome := make(chan string, maxProgress), make(chan recovery.Outcome, 1)
-	err := a.do(func() error {
-		err := a.recovery.Ask(r)
-		if err == nil {
-			a.progress, a.outcome = progress, outcome
-		}
+	var call *repair.Call
+	err := a.do(func() (err error) {
+		call, err = a.runner.Ask(r)
 		return err
 	})
-	for err == nil {
+	if err != nil {
+		return recovery.Outcome{}, err
+	}
+	for {
 		select {
-		case step := <-progress:
+		case step := <-call.Progress:
 			show(step)
-		case result := <-outcome:
-			for len(progress) > 0 {
-				show(<-progress)
+		case outcome := <-call.Outcome:
+			for len(call.Progress) > 0 {
+				show(<-call.Progress)
 			}
-			return result, a.do(func() error { return nil })
+			// The empty command returns once the status shows the outcome too.
+			return outcome, a.do(func() error { return nil })
 		case <-a.stopped:
-			err = errStopped
+			return recovery.Outcome{}, errStopped
 		case <-ctx.Done():
-			err = context.Cause(ctx)
+			return recovery.Outcome{}, context.Cause(ctx)
 		}
 	}
-	return recovery.Outcome{}, err
 }

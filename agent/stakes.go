@@ -6,18 +6,19 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// A check bears on repairs of the fabric if a reset cures one of its conditions, or if it has a say on resets.
-// Any other, such as a site's check of its disks, neither blocks such a repair nor fails it.
+// This file tells which checks a reset concerns. A failing check that has nothing to do with the GPUs, such as a site's
+// script for its disks, neither blocks a reset nor fails it.
 
 func (a *Agent) noteConditions(name string, conditions []check.Condition) {
 	cured := func(c check.Condition) bool { return c.Remedy == check.FabricReset || c.OnRequest == check.FabricReset }
-	a.State.Curing = withName(a.State.Curing, name, slices.ContainsFunc(conditions, cured))
+	isCured := slices.ContainsFunc(conditions, cured)
+	a.State.ChecksCuredByReset = withName(a.State.ChecksCuredByReset, name, isCured)
 }
 
 func (a *Agent) noteVetoes(name string, report check.Report) {
 	vetoes := slices.ContainsFunc(report.Vetoes, func(v check.Veto) bool { return v.Remedy == check.FabricReset })
 	if vetoes || len(report.Units) > 0 {
-		a.State.Vetoing = withName(a.State.Vetoing, name, true)
+		a.State.ChecksThatGateReset = withName(a.State.ChecksThatGateReset, name, true)
 	}
 }
 
@@ -32,12 +33,13 @@ func withName(names []string, name string, listed bool) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
 }
 
-// unrelated lists the checks that have no bearing on the fabric.
-func (a *Agent) unrelated() []string {
+func (a *Agent) checksUnaffectedByReset() []string {
 	var names []string
 	for _, p := range a.plugins {
-		if name := p.spec.Name; !slices.Contains(a.State.Curing, name) && !slices.Contains(a.State.Vetoing, name) {
-			names = append(names, name)
+		isCured := slices.Contains(a.State.ChecksCuredByReset, p.spec.Name)
+		gates := slices.Contains(a.State.ChecksThatGateReset, p.spec.Name)
+		if !isCured && !gates {
+			names = append(names, p.spec.Name)
 		}
 	}
 	return names

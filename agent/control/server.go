@@ -141,7 +141,7 @@ func (s *server) handle(ctx context.Context, req Request, peer *unix.Ucred, send
 	case Reload:
 		err = s.agent.ReloadConfig(ctx)
 	case Pause:
-		err = s.agent.PauseShowing(ctx, req.Reason, req.For, pid, show)
+		err = s.agent.Pause(ctx, req.Reason, req.For, pid, show)
 	case Resume:
 		err = s.agent.Resume(pid)
 	case Clear:

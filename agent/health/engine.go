@@ -76,8 +76,9 @@ type Engine struct {
 	state      State
 	checks     []*checkState
 	conditions map[status.Key]*conditionState
-	paused     bool
-	silences   []status.Silence
+	overrides  Overrides
+	// revision counts the changes to what the checks see, and to the silences.
+	revision int
 	// disturbed tells the conditions that a repair has frozen, and is nil if none is under way.
 	disturbed func(status.Key) bool
 	notices   []status.Transition
@@ -133,46 +134,25 @@ func (e *Engine) Configure(settings Settings, names []string) {
 	}
 }
 
-// Rebooted forgets the previous boot, except for the latches that only `clear` or a new GPU ends.
-func (e *Engine) Rebooted() {
+// Rebooted forgets the previous boot, except for the latches that only `clear` or a new GPU ends, and for what is left
+// of timed pauses and silences.
+func (e *Engine) Rebooted(now Moment) {
+	e.overrides.Pauses = pausesAfterReboot(e.overrides.Pauses, now)
+	e.overrides.Silences = silencesAfterReboot(e.overrides.Silences, now)
 	e.state = State{Offences: e.state.Offences, Devices: e.state.Devices, Tallies: e.state.Tallies}
 	for _, t := range e.conditions {
 		if t.Sticky {
-			t.Held, t.seen, t.LatchedAt = false, false, earlierBoot
+			t.Held = false
+			t.seen = false
+			t.LatchedAt = earlierBoot
 		} else {
 			t.end("the node rebooted")
 		}
 	}
 }
 
-// Pause makes every check unknown. Existing findings are kept.
-func (e *Engine) Pause() {
-	e.paused = true
-	for _, t := range e.conditions {
-		t.markUnavailable()
-	}
-}
-
-// Resume ends a pause with a new grace.
-func (e *Engine) Resume(now check.Uptime) {
-	e.paused = false
-	e.startGrace(now)
-	for _, c := range e.checks {
-		c.forget()
-	}
-}
-
-// Freeze stops all timers and reports while a repair disturbs the node, and starts them again afterwards.
-func (e *Engine) Freeze(frozen bool, now check.Uptime) {
-	if frozen {
-		e.FreezeOnly(func(status.Key) bool { return true }, now)
-	} else {
-		e.FreezeOnly(nil, now)
-	}
-}
-
-// FreezeOnly is Freeze for the conditions that the repair disturbs. Nil ends the freeze.
-func (e *Engine) FreezeOnly(disturbed func(status.Key) bool, now check.Uptime) {
+// Freeze stops the timers and reports of the conditions that a repair disturbs. Nil starts them again.
+func (e *Engine) Freeze(disturbed func(status.Key) bool, now check.Uptime) {
 	if e.disturbed != nil && disturbed == nil {
 		e.state.CountFrom = now
 		for _, t := range e.conditions {
@@ -223,7 +203,7 @@ func (e *Engine) Deadline(name string, after check.Uptime) (check.Uptime, bool) 
 		}
 	}
 	moments = slices.DeleteFunc(moments, func(m check.Uptime) bool { return m <= after })
-	if len(moments) == 0 || e.paused {
+	if len(moments) == 0 || e.Paused() {
 		return 0, false
 	}
 	return slices.Min(moments), true

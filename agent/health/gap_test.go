@@ -104,7 +104,7 @@ func TestALatchEndsByItsCureOrAStrongerOne(t *testing.T) {
 		"a fabric reset":                   {func(n *node) { n.Cured(check.CureFabricReset, 6, 9, "") }, 3},
 		"a reset that began before it":     {func(n *node) { n.Cured(check.CureFabricReset, 4, 9, "") }, 6},
 		"a driver load":                    {func(n *node) { n.report(check.Report{DriverLoaded: 6}) }, 2},
-		"clear, after a cure that is less": {func(n *node) { n.DevicesReset(6, ""); n.Clear("", 7) }, 0},
+		"clear, after a cure that is less": {func(n *node) { n.Cured(check.CureFabricReset, 6, 6, ""); n.Clear("", 7) }, 0},
 	} {
 		conditions, events := latches()
 		// The check reports the events again after the cure, and perhaps for the first time.
@@ -125,7 +125,7 @@ func TestOnlyALatchThatNeedsANewGPUOutlastsAReboot(t *testing.T) {
 	conditions, events := latches()
 	n := newNode(conditions...)
 	n.report(check.Report{Observations: events})
-	n.Rebooted()
+	n.Rebooted(health.Moment{})
 	if got := names(n.report(check.Report{}).Findings); got != "[by-replace@node]" {
 		t.Error(got)
 	}
@@ -141,7 +141,7 @@ func TestALatchThatAnEarlierReleaseSavedLearnsItsCure(t *testing.T) {
 		condition.Code = "A"
 		n.Configure(health.Settings{}, []string{"one"})
 		n.Describe("one", []check.Condition{condition})
-		n.DevicesReset(6, "")
+		n.Cured(check.CureFabricReset, 6, 6, "")
 		if got := names(n.report(check.Report{}).Findings); got != "[A@node]" {
 			t.Errorf("%s: after a reset these stand: %s", name, got)
 		}

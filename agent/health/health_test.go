@@ -53,10 +53,13 @@ func (p poll) apply(t *testing.T, e *health.Engine) *health.Engine {
 		}
 		return engine(saved)
 	case "reset":
-		e.DevicesReset(now.Up, "reset")
+		e.Cured(check.CureFabricReset, now.Up, now.Up, "reset")
 		return e
-	case "freeze", "thaw":
-		e.Freeze(p.sees == "freeze", now.Up)
+	case "freeze":
+		e.Freeze(func(status.Key) bool { return true }, now.Up)
+		return e
+	case "thaw":
+		e.Freeze(nil, now.Up)
 		return e
 	case "waits", "unavailable":
 		report.Gaps = []check.Gap{{Codes: []check.Code{"HELD"}, Reason: "slow", Waiting: p.sees == "waits"}}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -16,6 +17,9 @@ const earlierBoot check.Uptime = 1
 
 const stickyNextStep = "This came back on the same GPU within a week, so neither a reset nor a reboot ends it. " +
 	"Have the GPU checked (`fabricwarden report` collects what a vendor needs), then run `fabricwarden clear`."
+
+// CameBack reports whether a finding has returned so often that only an operator can end it.
+func CameBack(f status.Finding) bool { return f.NextStep == stickyNextStep }
 
 // Recurrence records that a fatal latch was set on a device.
 type Recurrence struct {
@@ -56,11 +60,6 @@ func (e *Engine) latch(t *conditionState, cure check.Cure, routine bool, at chec
 
 func (e *Engine) forgetRecurrences(forget func(Recurrence) bool) {
 	e.state.Offences = slices.DeleteFunc(slices.Clone(e.state.Offences), forget)
-}
-
-// DevicesReset records a fabric reset that took no time.
-func (e *Engine) DevicesReset(at check.Uptime, why string) {
-	e.Cured(check.CureFabricReset, at, at, why)
 }
 
 // Cured records a cure of all GPUs, and ends the latches that it is enough for. An event from after the cure

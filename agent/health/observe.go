@@ -54,7 +54,8 @@ func (e *Engine) Fail(name, reason string, now check.Uptime) {
 // Observe takes in a valid report from a poll that began at began. It returns whether the poll saw
 // other conditions than the one before.
 func (e *Engine) Observe(name string, began check.Uptime, report check.Report, now Moment) bool {
-	c, before := e.check(name), e.activeKeys(name)
+	c := e.check(name)
+	before := e.activeKeys(name)
 	asOf := min(cmp.Or(report.AsOf, began), began)
 	// Ignore a load time in the future: as a watermark it would stop every check from setting latches.
 	if report.DriverLoaded > e.state.LastReset && report.DriverLoaded <= now.Up {
@@ -63,7 +64,7 @@ func (e *Engine) Observe(name string, began check.Uptime, report check.Report, n
 	}
 	// The agent's own reset looks the same to a check, and is recorded when it has worked.
 	if report.GPUsReset > e.state.LastReset && report.GPUsReset <= now.Up && e.disturbed == nil {
-		e.DevicesReset(report.GPUsReset, "the GPUs were reset by hand")
+		e.Cured(check.CureFabricReset, report.GPUsReset, report.GPUsReset, "the GPUs were reset by hand")
 	}
 	e.takeInventory(report.Devices, now.Up)
 	e.expireGrace(now.Up)
@@ -91,7 +92,11 @@ func (e *Engine) Observe(name string, began check.Uptime, report check.Report, n
 			t.Held = true
 		}
 	}
-	return !slices.Equal(before, e.activeKeys(name))
+	changed := !slices.Equal(before, e.activeKeys(name))
+	if changed {
+		e.revision++
+	}
+	return changed
 }
 
 // seenOnMembers leaves the conditions on single devices as they are when one observation sums them up only because

@@ -1,55 +1,141 @@
 package health
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-// SetSilences replaces the silences. A silenced condition is still followed, but it adds nothing to a verdict, and
-// explains no other, so it hides none.
-func (e *Engine) SetSilences(silences []status.Silence) { e.silences = silences }
+// The limits on silences.
+const (
+	maxSilences    = 64
+	longestSilence = 366 * 24 * time.Hour
+)
 
-func (e *Engine) markSilenced(t *conditionState) {
-	t.silenced = slices.ContainsFunc(e.silences, func(s status.Silence) bool { return s.Covers(t.Finding) })
+// Silence is a silence with its length, and its end in this boot.
+type Silence struct {
+	status.Silence
+	For      time.Duration `json:"for"`
+	Deadline check.Uptime  `json:"deadline"`
 }
 
-// followsSilenced reports whether t would be a symptom, were it not for a silence.
-func (e *Engine) followsSilenced(t *conditionState) bool {
-	if len(e.silences) == 0 {
-		return false
+// Silence keeps a finding from counting for d. The entity is as an operator typed it. With none, it silences the
+// findings that have the code now, or if there are none, the code wherever it comes.
+func (e *Engine) Silence(
+	code check.Code, entity, reason string, d time.Duration, now Moment,
+) (made []status.Silence, changes []status.Transition, err error) {
+	entities, err := e.entitiesToSilence(code, entity)
+	if err != nil {
+		return nil, nil, err
 	}
-	chain := append([]*conditionState{t}, t.causes...)
-	for _, s := range e.conditions {
-		if !s.silenced || !s.suppresses() {
-			continue
-		}
-		s.scope = scopeOf(s.Entity, s.Kind)
-		if slices.ContainsFunc(chain, func(c *conditionState) bool { return e.explains(s, c) }) {
-			return true
-		}
+	if reason == "" || d <= 0 || d > longestSilence {
+		return nil, nil, errors.New("a silence needs a reason, and a length of at most a year")
 	}
-	return false
+	replaced := func(s Silence) bool { return s.Code == code && slices.Contains(entities, s.Entity) }
+	silences := slices.DeleteFunc(slices.Clone(e.overrides.Silences), replaced)
+	if len(silences)+len(entities) > maxSilences {
+		return nil, nil, fmt.Errorf("the limit is %d silences; end some, or disable the code in [conditions]", maxSilences)
+	}
+	until := now.Wall.Add(d).UTC().Truncate(time.Second)
+	for _, entity := range entities {
+		s := status.Silence{Code: code, Entity: entity, Reason: reason, Until: until}
+		if gpus := entity.GPUs(); len(gpus) == 1 {
+			s.UUID = e.Device(gpus[0]).UUID
+		}
+		made = append(made, s)
+		silences = append(silences, Silence{Silence: s, For: d, Deadline: now.Up.Add(d)})
+		message := fmt.Sprintf("An operator silenced %s until %s: %s.", s.Subject(), until.Format(time.RFC3339), reason)
+		changes = append(changes, action(message))
+	}
+	e.overrides.Silences = silences
+	e.revision++
+	return made, changes, nil
 }
 
-// reportSilenced logs a silenced finding as it comes and goes. One that counted until now is cleared.
-func (e *Engine) reportSilenced(t *conditionState) []status.Transition {
-	event := status.Action
-	var what string
-	switch {
-	case t.Reported:
-		event, what = status.FindingCleared, "is silenced, and no longer counts"
-	case t.confirmed() && !t.Silent:
-		e.countOccurrence(t)
-		what = "is seen, and is silenced: " + strings.TrimSuffix(t.Message, ".")
-	case !t.confirmed() && t.Silent:
-		what = "has ended while silenced: " + cmp.Or(t.endReason, "it is no longer seen")
-	default:
-		return nil
+// EndSilence ends the silence of a code on an entity, or all silences of the code if entity is empty.
+func (e *Engine) EndSilence(code check.Code, entity string) ([]status.Transition, error) {
+	meant := func(s Silence) bool {
+		sameEntity := entity == "" || e.isNamed(s.Entity, entity)
+		return s.Code == code && sameEntity
 	}
-	t.Reported, t.Silent = false, t.confirmed()
-	return []status.Transition{t.transition(event, fmt.Sprintf("%s on %s %s.", t.Code, t.Entity, what))}
+	changes := e.endSilences(meant, "an operator ended it")
+	if changes == nil {
+		return nil, errors.New("there is no such silence; `fabricwarden silence --list` shows those in force")
+	}
+	return changes, nil
+}
+
+func (e *Engine) endSilences(ended func(Silence) bool, why string) []status.Transition {
+	var changes []status.Transition
+	for _, s := range e.overrides.Silences {
+		if ended(s) {
+			changes = append(changes, action(fmt.Sprintf("The silence of %s is over: %s.", s.Subject(), why)))
+		}
+	}
+	if changes != nil {
+		e.overrides.Silences = slices.DeleteFunc(slices.Clone(e.overrides.Silences), ended)
+		e.revision++
+	}
+	return changes
+}
+
+func (e *Engine) entitiesToSilence(code check.Code, typed string) ([]check.Entity, error) {
+	view := e.View()
+	var seen []check.Entity
+	for _, f := range slices.Concat(view.Findings, view.Silenced, view.Seen) {
+		if f.Code == code && !slices.Contains(seen, f.Entity) {
+			seen = append(seen, f.Entity)
+		}
+	}
+	switch codes := e.Codes(); {
+	case seen == nil && !slices.Contains(codes, code):
+		return nil, fmt.Errorf("there is no code %s%s", text.Line(string(code)), text.SuggestCode(code, codes))
+	case typed == "" && seen == nil:
+		return []check.Entity{""}, nil
+	case typed == "":
+		return seen, nil
+	}
+	for _, d := range e.Devices() {
+		seen = append(seen, d.Entity)
+	}
+	for _, entity := range seen {
+		if e.isNamed(entity, typed) {
+			return []check.Entity{entity}, nil
+		}
+	}
+	// Anything else is taken as typed, since it may be a unit or a port that has no finding yet. A GPU must exist.
+	entity := check.Entity(text.Line(typed))
+	isUnknown := func(gpu check.Entity) bool { return e.Device(gpu).Entity == "" }
+	namesUnknownGPU := slices.ContainsFunc(check.Entity(strings.ToLower(typed)).GPUs(), isUnknown)
+	isNumber := strings.Trim(typed, "0123456789") == ""
+	if namesUnknownGPU || isNumber {
+		return nil, fmt.Errorf("this node has no GPU %q", entity)
+	}
+	return []check.Entity{entity}, nil
+}
+
+// isNamed reports whether a person who typed that means the entity.
+func (e *Engine) isNamed(entity check.Entity, typed string) bool {
+	name := string(entity)
+	if strings.EqualFold(name, typed) || strings.EqualFold(strings.TrimSuffix(name, ".service"), typed) {
+		return true
+	}
+	// lspci writes an address without its domain.
+	device := e.Device(entity)
+	return device.Named(typed) || device.Named("0000:"+typed)
+}
+
+// silencesAfterReboot carries over what is left of each. A wrong wall clock cannot make one longer than it was.
+func silencesAfterReboot(silences []Silence, now Moment) []Silence {
+	silences = slices.Clone(silences)
+	for i, s := range silences {
+		silences[i].Deadline = now.Up.Add(min(s.Until.Sub(now.Wall), s.For))
+	}
+	return silences
 }

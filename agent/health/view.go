@@ -16,6 +16,7 @@ const maxSymptoms = 32
 
 // View is the health of the node at one moment.
 type View struct {
+	// Verdict is what the checks alone say. WithRepairs gives the node's.
 	Verdict  status.Verdict
 	Checks   []status.Check
 	Findings []status.Finding
@@ -30,11 +31,18 @@ type View struct {
 	FreshAsOf map[string]check.Uptime
 	// Starting says that the verdict is unknown only because some first poll is not finished.
 	Starting bool
+	// InGrace says that the node is still being given time to come up.
+	InGrace bool
+	// PauseWanted says that a pause has been asked for, whether or not it has begun. Pause is set once it has.
+	PauseWanted bool
+	Pause       *status.Pause
+	// Revision changes whenever the checks see other conditions than before, or the silences change.
+	Revision int
 }
 
 // Advance brings the engine to now and returns what has changed since the last call.
 func (e *Engine) Advance(now check.Uptime) []status.Transition {
-	if e.paused {
+	if e.Paused() {
 		return nil
 	}
 	e.expireGrace(now)
@@ -68,7 +76,8 @@ func (e *Engine) report(now check.Uptime) []status.Transition {
 		case stands && t.Reported && !t.regraded:
 			e.countOccurrence(t)
 		case stands && allAnswered && !e.causeMayFollow(t):
-			t.Reported, t.regraded = true, false
+			t.Reported = true
+			t.regraded = false
 			e.countOccurrence(t)
 			message := fmt.Sprintf("%s on %s: %s.", t.Code, t.Entity, strings.TrimSuffix(t.Message, "."))
 			raised = append(raised, t.transition(status.FindingRaised, message))
@@ -136,11 +145,12 @@ func (e *Engine) View() View {
 		Verdict: status.NotApplicable,
 		Checks:  []status.Check{}, Findings: []status.Finding{}, Pending: []status.Finding{},
 		FreshAsOf: map[string]check.Uptime{},
+		InGrace:   e.InGrace(), PauseWanted: len(e.overrides.Pauses) > 0, Pause: e.shownPause(), Revision: e.revision,
 	}
-	unavailable := e.paused
+	unavailable := e.Paused()
 	for _, c := range e.checks {
 		shown := status.Check{Name: c.name, Verdict: e.verdict(c), Reason: e.whyUnavailable(c)}
-		if c.complete && !e.paused {
+		if c.complete && !e.Paused() {
 			shown.Unread = c.unread
 		}
 		if verdict := e.shareOfVerdict(shown); verdict.WorseThan(v.Verdict) {
@@ -168,60 +178,6 @@ func (e *Engine) View() View {
 		}
 	}
 	return v
-}
-
-// shareOfVerdict is what a check adds to the node's verdict. When a fatal condition on a GPU already says why
-// it cannot be read, the node is pending on that condition rather than unknown.
-func (e *Engine) shareOfVerdict(c status.Check) status.Verdict {
-	if c.Verdict != status.Unknown || len(c.Unread) == 0 {
-		return c.Verdict
-	}
-	faulty := map[check.Entity]bool{}
-	for _, t := range e.conditions {
-		faulty[t.Entity] = faulty[t.Entity] || (t.counts() && t.fatal())
-	}
-	if slices.ContainsFunc(c.Unread, func(device check.Entity) bool { return !faulty[device] }) {
-		return status.Unknown
-	}
-	return status.Pending
-}
-
-func (e *Engine) whyUnavailable(c *checkState) string {
-	switch {
-	case e.paused:
-		return "paused"
-	case c.unavailable == "" && !c.complete:
-		return "waiting for the first poll"
-	}
-	return c.unavailable
-}
-
-func (e *Engine) verdict(c *checkState) status.Verdict {
-	verdict := status.Healthy
-	if e.whyUnavailable(c) != "" {
-		verdict = status.Unknown
-	} else if c.notApplicable {
-		verdict = status.NotApplicable
-	}
-	for _, t := range e.conditions {
-		own := t.verdict()
-		if t.Check == c.name && own.WorseThan(verdict) {
-			verdict = own
-		}
-	}
-	return verdict
-}
-
-func (t *conditionState) verdict() status.Verdict {
-	switch {
-	case t.Reported && t.fatal():
-		return status.Unhealthy
-	case t.counts() && t.fatal():
-		return status.Pending
-	case t.Reported:
-		return status.Warning
-	}
-	return status.NotApplicable
 }
 
 func (e *Engine) sorted() []*conditionState {

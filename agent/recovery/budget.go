@@ -11,9 +11,9 @@ import (
 // maxDoublings keeps the backoff from overflowing.
 const maxDoublings = 16
 
-// maxCalledOff is how many attempts in a row may stop the clients for nothing. Past that it is no bad luck, as when
-// a client's process outlives its stop, and each counts against the budget.
-const maxCalledOff = 5
+// maxAborted is how many attempts in a row may stop the clients for nothing. More than that is no bad luck,
+// as when a client's process outlives its stop, so each further one counts against the budget.
+const maxAborted = 5
 
 // budget names what attempts are counted against.
 type budget struct {
@@ -50,10 +50,10 @@ func (m *Machine) counted(c Candidate, now check.Uptime) []AttemptRecord {
 }
 
 func (m *Machine) exhausted(c Candidate, now check.Uptime) bool {
-	if c.HandsOver {
-		return m.state.handOver() != ""
+	if c.OpensTicket {
+		return m.state.ticket() != ""
 	}
-	return len(m.counted(c, now)) >= m.limit(c) || m.timedOut(c, now) || m.state.handOver() == Done
+	return len(m.counted(c, now)) >= m.limit(c) || m.timedOut(c, now) || m.state.ticket() == TicketOpened
 }
 
 func (m *Machine) timedOut(c Candidate, now check.Uptime) bool {
@@ -63,7 +63,7 @@ func (m *Machine) timedOut(c Candidate, now check.Uptime) bool {
 // limit is the size of the budget of c.
 func (m *Machine) limit(c Candidate) int {
 	switch {
-	case c.HandsOver:
+	case c.OpensTicket:
 		return 1
 	case c.Reboots:
 		return m.settings.MaxReboots
@@ -73,8 +73,8 @@ func (m *Machine) limit(c Candidate) int {
 
 func (m *Machine) whyExhausted(c Candidate, now check.Uptime) string {
 	switch {
-	case c.HandsOver || m.state.handOver() == Done:
-		return m.state.Incident.handOverResult()
+	case c.OpensTicket || m.state.ticket() == TicketOpened:
+		return m.state.Incident.ticketResult()
 	case m.timedOut(c, now):
 		return fmt.Sprintf("%s on %s has timed out", c.Strategy, c.Target)
 	}
@@ -106,26 +106,30 @@ func (m *Machine) recordAttempt(c Candidate, now check.Uptime) {
 	m.state.Spent = append(m.state.Spent, AttemptRecord{budget: c.budget(), At: m.totalUptime(now), Failed: true})
 }
 
-// recordResult dates the latest attempt by its end. One that was called off is struck from the budget, and only
+// recordResult dates the latest attempt by its end. An attempt that was aborted is struck from the budget, and only
 // delays the next.
 func (m *Machine) recordResult(a *Attempt, now check.Uptime) {
 	last := len(m.state.Spent) - 1
+	abortIsFree := m.abortedInARow < maxAborted || !a.Disturbed
 	switch {
 	case a.Manual || last < 0:
-	case a.HandsOver && a.touched():
-		m.state.Spent = m.state.Spent[:last] // the incident keeps this count
-	case a.calledOff() && (m.calledOff < maxCalledOff || !a.stoppedAny()):
+	case a.OpensTicket && a.Touched:
+		// The incident itself remembers that the site's command has run.
 		m.state.Spent = m.state.Spent[:last]
-		m.calledOff, m.whyCalledOff = m.calledOff+1, a.Failure
-		m.notBefore = now.Add(m.backoffUpTo(m.calledOff, maxRetryWait))
+	case a.aborted() && abortIsFree:
+		m.state.Spent = m.state.Spent[:last]
+		m.abortedInARow++
+		m.whyAborted = a.Failure
+		m.abortBackoffEnds = now.Add(m.backoffUpTo(m.abortedInARow, maxRetryWait))
 	default:
-		m.state.Spent[last].At, m.state.Spent[last].TimedOut = m.totalUptime(now), a.Hung
-		if !a.calledOff() {
-			m.calledOff = 0
+		m.state.Spent[last].At = m.totalUptime(now)
+		m.state.Spent[last].TimedOut = a.Hung
+		if !a.aborted() {
+			m.abortedInARow = 0
 		}
 	}
-	if a.Failure == "" && !a.HandsOver {
-		m.recordSuccess(a.Case)
+	if a.Failure == "" && !a.OpensTicket {
+		m.recordSuccess(a.Candidate)
 	}
 }
 
@@ -133,7 +137,8 @@ func (m *Machine) recordResult(a *Attempt, now check.Uptime) {
 // incident has tried.
 func (m *Machine) recordSuccess(c Candidate) {
 	for i, s := range m.state.Spent {
-		if s.budget == c.budget() || (c.Target == check.Node && m.state.Incident.tried(s.budget) >= 0) {
+		curedAlong := c.Target == check.Node && m.state.Incident.indexOfTried(s.budget) >= 0
+		if s.budget == c.budget() || curedAlong {
 			m.state.Spent[i].Failed = false
 		}
 	}

@@ -5,13 +5,14 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// Candidate is one repair under consideration.
+// Candidate is one strategy on one target, for one finding. Its JSON is both saved and given to the site's permit.
 type Candidate struct {
 	Strategy check.Remedy   `json:"strategy"`
 	Target   check.Entity   `json:"target"`
 	Trigger  status.Key     `json:"trigger"`
 	Severity check.Severity `json:"severity,omitempty"`
-	Manual   bool           `json:"manual,omitempty"`
+	// Manual says that an operator asked for it.
+	Manual bool `json:"manual,omitempty"`
 	// FabricUnit is Fabric Manager's, if a check names one.
 	FabricUnit check.Entity `json:"fabric_unit,omitempty"`
 	// CanEscalate says that a later strategy is allowed to take over if this one uses up its attempts.
@@ -19,39 +20,25 @@ type Candidate struct {
 	// Device is the target if that is one GPU, and Cure what the trigger asks for.
 	Device check.Device `json:"device,omitzero"`
 	Cure   check.Cure   `json:"cure,omitempty"`
-	// Reboots and HandsOver are from the strategy's Descriptor.
-	Reboots   bool `json:"reboots,omitempty"`
-	HandsOver bool `json:"hands_over,omitempty"`
-
-	DryRun bool `json:"-"`
-	// Units, Devices and LookedAt come from the fresh poll against which the guards are evaluated.
-	Devices  []check.Device    `json:"-"`
-	Units    []check.ResetUnit `json:"-"`
-	LookedAt check.Uptime      `json:"-"`
-	// Answers are the results of the guards that need only that poll.
-	Answers []GuardResult `json:"-"`
-	// Owed are the units that are down because a repair stopped them.
-	Owed []check.Entity `json:"-"`
+	// Reboots and OpensTicket are those of the Strategy.
+	Reboots     bool `json:"reboots,omitempty"`
+	OpensTicket bool `json:"hands_over,omitempty"`
 }
 
-// Grave reports whether the repair concerns the GPUs or the whole node, and so needs every check and every guard.
+// Grave reports whether the repair is for a fatal finding, a GPU or the whole node. Only such a repair needs the
+// site's permit.
 func (c Candidate) Grave() bool {
-	return c.Severity == check.Fatal || c.Target == check.Node || c.oneGPU()
+	return c.Severity == check.Fatal || c.Target == check.Node || c.OneGPU()
 }
 
-func (c Candidate) oneGPU() bool { return c.Device != check.Device{} }
+// OneGPU reports whether the repair is for one GPU, and leaves the others to their jobs.
+func (c Candidate) OneGPU() bool { return c.Device != check.Device{} }
 
 // lastResort tells the repairs that need nothing of the driver, and so go ahead while it is broken.
-func (c Candidate) lastResort() bool { return c.Reboots || c.HandsOver }
+func (c Candidate) lastResort() bool { return c.Reboots || c.OpensTicket }
 
 func (c Candidate) same(other Candidate) bool {
 	return c.budget() == other.budget() && c.Trigger == other.Trigger
-}
-
-// saved is the candidate without the facts of one poll.
-func (c Candidate) saved() Candidate {
-	c.Devices, c.Units, c.LookedAt, c.Answers, c.Owed = nil, nil, 0, nil, nil
-	return c
 }
 
 func (c Candidate) repair(outcome status.Outcome) *status.Repair {

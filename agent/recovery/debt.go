@@ -3,189 +3,158 @@ package recovery
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
+	"strings"
 
-	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
+// Op names a kind of debt, or of step. The names are saved, and so are part of the state format.
+type Op string
+
+// The kinds of debt.
 const (
-	// maxRetryWait caps the backoff of a debt, and of an attempt that was called off.
-	maxRetryWait = 5 * time.Minute
-	// maxPostponement caps it for a step that is only waiting, which costs nothing to try.
-	maxPostponement = 30 * time.Second
+	// OpAwaitReset waits for a reset that has failed or timed out to be over.
+	OpAwaitReset Op = "await-reset"
+	// OpAwaitBoot waits for the node to go down. Only the next boot pays it.
+	OpAwaitBoot Op = "await-boot"
+	// OpStart starts the unit in Args.
+	OpStart Op = "start"
+	// OpPersistenceOn runs nvidia-smi with Args.
+	OpPersistenceOn Op = "persistence-on"
+	// OpAfterReset runs the site's after_reset. Args are the units that may hold a GPU meanwhile.
+	OpAfterReset Op = "after-reset"
+	// OpUnlock releases the GPU lock.
+	OpUnlock Op = "unlock"
+	// OpProve copies bytes between all GPUs, or between the one in Args and its peers.
+	OpProve Op = "prove"
 )
 
-func (d Debt) task(devices []check.Device) Task {
-	return Task{
-		Strategy: d.Repair.Strategy, Step: d.Step, Devices: devices, FabricUnit: d.Repair.FabricUnit,
-		Device: d.Repair.Device, Since: d.Since, Restoring: true, Resumed: true, Late: true, Owed: true,
-	}
+// Debt is something that a repair must do before it is over. It is saved before the step that makes it, so that
+// another agent can pay it. What an attempt leaves unpaid goes to the incident, and is retried until it works.
+type Debt struct {
+	Op   Op       `json:"op"`
+	Args []string `json:"args,omitempty"`
+	// Text says what is owed, for the log, the status and a dry run.
+	Text string `json:"text"`
+	// Optional debts hold up neither the debts after them nor the proof if they fail.
+	Optional bool `json:"optional,omitempty"`
+	// Once debts get one try, in an attempt that has not failed, and never go to the incident.
+	Once bool `json:"once,omitempty"`
+	// Bare marks a start of Fabric Manager that no reset of the GPUs came before. Stale says that such a start
+	// breaks NVLink multicast on this board, and so must raise FABRIC_STATE_STALE.
+	Bare  bool `json:"bare,omitempty"`
+	Stale bool `json:"stale,omitempty"`
+
+	// Repair is the attempt that made the debt, and Since when that began. Since is zero after a reboot.
+	Repair Candidate    `json:"repair"`
+	Since  check.Uptime `json:"since,omitempty"`
+	// Began is set while its attempt is paying it.
+	Began check.Uptime `json:"began,omitempty"`
+
+	// Tries counts the tries in a row that did not work, and Error is why the latest did not.
+	Tries   int          `json:"tries,omitempty"`
+	Error   string       `json:"error,omitempty"`
+	RetryAt check.Uptime `json:"retry_at,omitempty"`
+	// Failures leaves out the tries that were only postponed, and `clear` sets it back. Failed says that any try in
+	// this boot has run and failed.
+	Failures int  `json:"failures,omitempty"`
+	Failed   bool `json:"failed,omitempty"`
+	// Hung marks the wait for a reset that has timed out in this boot. No other debt is tried before it is paid.
+	Hung bool `json:"hung,omitempty"`
+	// Waived says that an operator cleared it. It gets one more try, and is not reported.
+	Waived bool `json:"waived,omitempty"`
 }
 
-// payDebts starts on the first debt that is due, and reports whether there was one. Debts finish a repair that was
-// allowed, so they need no leave of their own, and go on in the failed state.
-func (m *Machine) payDebts(in Input) (Action, bool) {
-	if m.started != "" && !in.Paused {
-		if action, fresh := awaitPoll(&m.startedPollFrom, in, nil); !fresh {
-			return action, true
-		}
-	}
-	m.started, m.startedPollFrom = "", 0
-	if in.Paused || in.InGrace {
-		m.proofPollFrom, m.blindSince = 0, 0
-		return Action{}, false
-	}
-	m.countBlindness(in)
-	blocked, hangs := false, m.state.ResetHangs()
-	for _, d := range m.state.debts() {
-		switch {
-		case hangs && !d.Hung:
-			continue
-		case blocked && !d.Step.Optional:
-		case d.RetryAt > in.Now:
-			m.wakeBy(d.RetryAt)
-		case !d.Step.Proof:
-			return m.pay(d, in), true
-		case d.obstacle(in) == "":
-			if action, fresh := awaitPoll(&m.proofPollFrom, in, d.Repair.affects(in)); !fresh {
-				return action, true
-			}
-			return m.pay(d, in), true
-		}
-		blocked = blocked || !d.Step.Optional
-	}
-	m.proofPollFrom = 0
-	return Action{}, false
+// ErrNotStarted is wrapped by the result of a step or payment that changed nothing, so that nothing is owed for it.
+var ErrNotStarted = errors.New("not started")
+
+// ErrChecksOnly is wrapped by a proof that had no way to copy bytes. It passes on the word of the checks alone.
+var ErrChecksOnly = errors.New("no bytes were copied")
+
+// ErrTimedOut is wrapped by a step that would hang again if it were tried again. Only a last resort can follow it.
+var ErrTimedOut = errors.New("timed out")
+
+// paymentOrder is the order in which an attempt pays. Among the starts, Fabric Manager comes before its clients.
+var paymentOrder = []Op{OpAwaitReset, OpAwaitBoot, OpStart, OpPersistenceOn, OpAfterReset, OpUnlock, OpProve}
+
+func byPaymentOrder(a, b Debt) int {
+	return cmp.Or(
+		cmp.Compare(slices.Index(paymentOrder, a.Op), slices.Index(paymentOrder, b.Op)),
+		falseFirst(a.Optional, b.Optional),
+	)
 }
 
-// countBlindness fails a proof each time that the checks have been unable to see for as long as an attempt would have
-// waited. No finding says what is wrong then, so nothing else would ever climb.
-func (m *Machine) countBlindness(in Input) {
-	debts := m.state.debts()
-	i := slices.IndexFunc(debts, func(d Debt) bool { return d.awaitsCheck(in) })
-	if i < 0 || slices.ContainsFunc(debts, blocksProof) || debts[i].Failures >= m.settings.MaxAttempts {
-		m.blindSince = 0
-		return
-	}
-	m.blindSince = cmp.Or(m.blindSince, in.Now)
-	if in.Now.Sub(m.blindSince) >= m.settings.VerifyTimeout {
-		debts[i].Failures++
-		m.blindSince = in.Now
-	}
-	m.wakeBy(m.blindSince.Add(m.settings.VerifyTimeout))
-}
-
-// awaitsCheck reports whether the debt is a proof that waits for nothing but a check.
-func (d Debt) awaitsCheck(in Input) bool {
-	c := d.Repair
-	c.Trigger = status.Key{}
-	why := c.unverifiable(in)
-	return d.Step.Proof && why != "" && why == d.obstacle(in)
-}
-
-// obstacle is why the proof would not count if it ran now.
-func (d Debt) obstacle(in Input) string {
-	if d.Step.Progress == Broke {
-		// A proof that failed has raised findings of its own, which only another can clear.
-		return needsReboot(in)
-	}
-	c := d.Repair
-	c.Trigger = status.Key{} // a warning that is still there does not make the node unfit
-	return (&Attempt{Case: c}).obstacle(in)
-}
-
-func (m *Machine) pay(d Debt, in Input) Action {
-	m.busy, m.paying, m.proofPollFrom = true, &d, 0
-	m.uncured = indexOf(in.Seen, d.Repair.Trigger) >= 0
-	return Action{Run: new(d.task(in.Devices))}
-}
-
-// paid takes the result of a debt's step.
-func (m *Machine) paid(err error, now check.Uptime) {
-	step, incident := m.paying.Step, m.state.Incident
-	m.busy, m.paying = false, nil
-	if step.Restores.Kind() == check.EntityUnit && !errors.Is(err, ErrNotStarted) {
-		m.started = step.Restores
-	}
-	i := slices.IndexFunc(m.state.debts(), func(d Debt) bool { return d.is(step) })
-	if i < 0 {
-		return // an operator cleared it meanwhile
-	}
-	d := &incident.Debts[i]
-	message := fmt.Sprintf("%s on %s has done what it owed: %s.", d.Repair.Strategy, d.Repair.Target, step.Text)
+func falseFirst(a, b bool) int {
 	switch {
-	case step.Proof && worked(err):
-		message = fmt.Sprintf("%s on %s is proved, %s.", d.Repair.Strategy, d.Repair.Target, step.howProved(err))
-		if !m.uncured {
-			m.recordSuccess(d.Repair)
-		}
-	case err == nil:
-	case d.Waived:
-		message = fmt.Sprintf("This was cleared, and is not tried again: %s: %v.", step.Text, err)
-	default:
-		m.retryLater(d, err, now)
-		return
+	case a == b:
+		return 0
+	case b:
+		return -1
 	}
-	incident.Debts = slices.Delete(incident.Debts, i, i+1)
-	m.changes = append(m.changes, status.Transition{Event: status.Action, Message: message})
-	m.Reevaluate()
+	return 1
 }
 
-func (m *Machine) retryLater(d *Debt, err error, now check.Uptime) {
-	d.Tries, d.Error = d.Tries+1, err.Error()
-	limit := maxPostponement
+// IsProof reports whether the debt is the proof that a repair has worked.
+func (d Debt) IsProof() bool { return d.Op == OpProve }
+
+func (d Debt) provesAllGPUs() bool { return d.IsProof() && len(d.Args) == 0 }
+
+func (d Debt) blocksProof() bool { return !d.Optional && !d.IsProof() }
+
+// Passive reports whether paying the debt leaves the node's units and settings as they are.
+func (d Debt) Passive() bool {
+	return slices.Contains([]Op{OpAwaitReset, OpAwaitBoot, OpUnlock, OpProve}, d.Op)
+}
+
+// needsSuccess tells the debts that an attempt does not try once it has failed.
+func (d Debt) needsSuccess() bool { return d.Once || d.Op == OpAfterReset || d.IsProof() }
+
+// Restores is the unit that the repair stopped and the debt starts again, Node for a setting, or else empty.
+func (d Debt) Restores() check.Entity {
+	switch {
+	case d.Op == OpStart && !d.Once:
+		return check.Entity(d.Args[0])
+	case d.Op == OpPersistenceOn:
+		return check.Node
+	}
+	return ""
+}
+
+func (d Debt) is(other Debt) bool { return d.Op == other.Op && slices.Equal(d.Args, other.Args) }
+
+// covers reports whether to pay d is to pay the other debt too.
+func (d Debt) covers(other Debt) bool { return d.is(other) || (d.provesAllGPUs() && other.IsProof()) }
+
+func (d Debt) paidBy(result error) bool {
+	return result == nil || (d.IsProof() && errors.Is(result, ErrChecksOnly))
+}
+
+// noteUnpaid records a try that did not work.
+func (d *Debt) noteUnpaid(err error) {
+	d.Began = 0
+	d.Tries++
+	d.Error = err.Error()
 	if !errors.Is(err, ErrNotStarted) {
-		d.Step.Progress, d.Failures, limit = Broke, d.Failures+1, maxRetryWait
-	}
-	d.RetryAt = now.Add(m.backoffUpTo(d.Tries, limit))
-}
-
-// scheduleDebts gives the debts that an attempt has just tried their first backoff.
-func (m *Machine) scheduleDebts(now check.Uptime) {
-	for i := range m.state.debts() {
-		if d := &m.state.Incident.Debts[i]; d.Tries > 0 && d.RetryAt == 0 {
-			d.RetryAt = now.Add(m.settings.Backoff)
-		}
+		d.Failures++
+		d.Failed = true
 	}
 }
 
-// retryForRequest is an operator's `repair` when all that is left is owed. The request is answered once no debt
-// can be tried any further.
-func (m *Machine) retryForRequest(in Input) Action {
-	owed := m.owed()
+func (d Debt) howProved(result error) string {
 	switch {
-	case len(owed) == 0:
-		m.answer(Outcome{Result: status.Succeeded, Message: "everything that was owed is done, and nothing is left"})
-	case m.request.DryRun:
-		m.answer(Outcome{Message: "this is owed, and would be tried again: " + listSteps(owed)})
-	case !m.retried:
-		m.retried = true
-		for i := range m.state.Incident.Debts {
-			m.state.Incident.Debts[i].RetryAt = 0
-		}
-		if action, due := m.payDebts(in); due {
-			return action
-		}
-		return m.retryForRequest(in)
-	default:
-		message := fmt.Sprintf("still owed: %s: %s", owed[0].Step.Text, cmp.Or(owed[0].why(in), "it has not begun"))
-		m.answer(Outcome{Result: status.Failure, Message: message})
+	case result != nil:
+		return "by the checks alone: " + result.Error()
+	case !d.provesAllGPUs():
+		return "with real copies on that GPU, and to each idle peer"
 	}
-	return Action{}
+	return "with real copies between the GPUs"
 }
 
-// why says what keeps the debt from being paid, if anything is known to.
-func (d Debt) why(in Input) string {
-	switch {
-	case in.Paused:
-		return "the agent is paused"
-	case in.InGrace:
-		return "the node is still in boot grace"
-	case d.Step.Proof:
-		return cmp.Or(d.obstacle(in), d.Error)
+func listDebts(debts []Debt) string {
+	var texts []string
+	for _, d := range debts {
+		texts = append(texts, d.Text)
 	}
-	return d.Error
+	return strings.Join(texts, "; ")
 }

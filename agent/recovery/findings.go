@@ -39,19 +39,19 @@ func Conditions() []check.Condition { return []check.Condition{RepairUnproved, S
 func (m *Machine) Findings(in Input) []status.Finding {
 	owed := m.owed()
 	var findings []status.Finding
-	if slices.ContainsFunc(owed, func(d Debt) bool { return d.Step.Proof }) {
+	if slices.ContainsFunc(owed, Debt.IsProof) {
 		findings = append(findings, m.unproved(owed, in))
 	}
-	stuck := m.stuck()
 	for _, d := range owed {
 		// After a reboot the unit has most likely started by itself, so the first try comes before any alarm.
-		if d.Step.Restores == "" || (d.Error == "" && !stuck) {
+		untried := d.Error == "" && !m.stuck()
+		if d.Restores() == "" || untried {
 			continue
 		}
-		f := m.finding(ServiceNotRestored, d.Step.Restores, in)
-		f.Message = fmt.Sprintf("%s has yet to %s", d.Repair.Strategy, d.Step.Text)
+		f := m.finding(ServiceNotRestored, d.Restores(), in)
+		f.Message = fmt.Sprintf("%s has yet to %s", d.Repair.Strategy, d.Text)
 		f.Evidence = []string{text.Line(cmp.Or(d.Error, m.state.Why))}
-		if !slices.ContainsFunc(findings, func(other status.Finding) bool { return other.Key == f.Key }) {
+		if indexOf(findings, f.Key) < 0 {
 			findings = append(findings, f)
 		}
 	}
@@ -61,12 +61,12 @@ func (m *Machine) Findings(in Input) []status.Finding {
 func (m *Machine) unproved(owed []Debt, in Input) status.Finding {
 	f := m.finding(RepairUnproved, check.Node, in)
 	for _, d := range owed {
-		if d.Step.Proof {
+		if d.IsProof() {
 			r := d.Repair
 			f.Message = fmt.Sprintf("%s on %s has ended, and the node is not proved", r.Strategy, r.Target)
 		}
-		if !d.Step.Optional {
-			line := fmt.Sprintf("owed: %s: %s", d.Step.Text, cmp.Or(d.why(in), "not tried yet"))
+		if !d.Optional {
+			line := fmt.Sprintf("owed: %s: %s", d.Text, cmp.Or(d.why(in), "not tried yet"))
 			f.Evidence = append(f.Evidence, text.Line(line))
 		}
 	}
@@ -83,7 +83,7 @@ func (m *Machine) finding(c check.Condition, entity check.Entity, in Input) stat
 		Key:      status.Key{Check: OwnCheck, Code: c.Code, Entity: entity},
 		Severity: c.Severity, Remedy: c.Remedy, NextStep: c.NextStep, Since: in.Wall,
 	}
-	if m.stuck() || m.state.ResetHangs() {
+	if m.resetHasNotEnded() {
 		f.NextStep = "The reset has not ended, and nothing can be put back until it does. Reboot the node."
 	}
 	if i := indexOf(m.reported(), f.Key); i >= 0 {
@@ -91,8 +91,6 @@ func (m *Machine) finding(c check.Condition, entity check.Entity, in Input) stat
 	}
 	return f
 }
-
-func (m *Machine) stuck() bool { return m.state.Attempt != nil && m.state.Attempt.TimedOut }
 
 func (m *Machine) reported() []status.Finding {
 	if m.state.Incident == nil {
@@ -107,11 +105,13 @@ func indexOf(findings []status.Finding, key status.Key) int {
 
 // reportFindings raises and clears the agent's own findings.
 func (m *Machine) reportFindings(in Input) {
-	before, now := m.reported(), m.Findings(in)
+	before := m.reported()
+	now := m.Findings(in)
 	var standing []status.Finding
 	for _, f := range now {
 		if i := indexOf(before, f.Key); i >= 0 {
-			standing = append(standing, before[i]) // as it was, so that new evidence costs no write to disk
+			// The finding is kept as it was reported, so that new evidence costs no write to disk.
+			standing = append(standing, before[i])
 			continue
 		}
 		standing = append(standing, f)

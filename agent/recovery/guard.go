@@ -9,7 +9,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// The guards that need nothing but the findings. Strategies add their own.
+// The guards that need nothing but the findings. Package repair adds those that have to ask the node.
 const (
 	GuardGrace  status.Guard = "grace"
 	GuardPaused status.Guard = "paused"
@@ -19,7 +19,7 @@ const (
 	GuardBudget status.Guard = "budget"
 )
 
-// GuardPermit is the site's own say, which the strategies ask for.
+// GuardPermit is the site's own say, which package repair asks for.
 const GuardPermit status.Guard = "permit"
 
 // GuardResult is what one guard says.
@@ -31,84 +31,112 @@ type GuardResult struct {
 	Detail string `json:"detail,omitempty"`
 	// Unset says that there was nothing to ask, so that the guard neither passes nor refuses.
 	Unset bool `json:"unset,omitempty"`
-	// Cannot says that the repair cannot work here, so that a fatal finding moves on. Any other refusal means wait.
+	// Cannot says that the repair cannot work here, so that a fatal finding escalates. Any other refusal means wait.
 	Cannot bool `json:"cannot,omitempty"`
-	// Busy marks a refusal that ends when jobs do, and InFlux one during which nothing is judged to be impossible.
-	Busy   bool `json:"-"`
-	InFlux bool `json:"-"`
+	// Busy marks a refusal that ends when jobs do.
+	Busy bool `json:"-"`
+	// Transient marks a refusal during which no repair is judged to be impossible.
+	Transient bool `json:"-"`
 }
 
-func result(guard status.Guard, refusal, detail string) GuardResult {
-	if refusal != "" {
-		return GuardResult{Guard: guard, Refusal: refusal, InFlux: guard != GuardReboot && guard != GuardBudget}
-	}
-	return GuardResult{Guard: guard, Detail: detail}
-}
-
-func when(fact bool, refusal string) string {
-	if fact {
-		return refusal
-	}
-	return ""
-}
-
-func (m *Machine) guards(c Candidate, in Input) []GuardResult {
-	results := []GuardResult{result(GuardPaused, when(in.Paused, "the agent is paused"), "the agent is not paused")}
+// Guards evaluates the guards that need nothing but the findings.
+func (m *Machine) Guards(c Candidate, in Input) []GuardResult {
+	results := []GuardResult{notPaused(in)}
 	if !c.lastResort() {
-		results = append(results, result(GuardReboot, c.needsReboot(in), "no fault is known that only a reboot cures"))
+		results = append(results, noRebootNeeded(c, in))
 	}
-	results = append(results, sight(c, in), veto(c, in),
-		result(GuardGrace, when(in.InGrace, "the node is still in boot grace"), "boot grace is over"))
-	if c.HandsOver {
-		const again = "this incident has been handed over; `fabricwarden clear` closes it"
-		refusal := when(m.state.handOver() == Done, again)
-		results = append(results, result(GuardBudget, refusal, "this incident has not been handed over"))
+	results = append(results, sight(c, in), veto(c, in), graceIsOver(in))
+	if c.OpensTicket {
+		results = append(results, m.noTicketYet())
 	}
 	return results
 }
 
-// sight lets a last resort go ahead on the word of the check that found the fault, whatever else that cannot read.
+func notPaused(in Input) GuardResult {
+	if in.PauseWanted {
+		return GuardResult{Guard: GuardPaused, Refusal: "the agent is paused", Transient: true}
+	}
+	return GuardResult{Guard: GuardPaused, Detail: "the agent is not paused"}
+}
+
+func graceIsOver(in Input) GuardResult {
+	if in.InGrace {
+		return GuardResult{Guard: GuardGrace, Refusal: "the node is still in boot grace", Transient: true}
+	}
+	return GuardResult{Guard: GuardGrace, Detail: "boot grace is over"}
+}
+
+func (m *Machine) noTicketYet() GuardResult {
+	if m.state.ticket() == TicketOpened {
+		const again = "this incident has been handed over; `fabricwarden clear` closes it"
+		return GuardResult{Guard: GuardBudget, Refusal: again}
+	}
+	return GuardResult{Guard: GuardBudget, Detail: "this incident has not been handed over"}
+}
+
+func noRebootNeeded(c Candidate, in Input) GuardResult {
+	futile := c.Grave() && !c.lastResort()
+	if why := needsReboot(in); why != "" && futile {
+		return GuardResult{Guard: GuardReboot, Refusal: why}
+	}
+	return GuardResult{Guard: GuardReboot, Detail: "no fault is known that only a reboot cures"}
+}
+
+// sight refuses while a check that the repair affects cannot see. A last resort goes ahead on the word of the check
+// that found the fault, whatever else that check cannot read.
 func sight(c Candidate, in Input) GuardResult {
 	if !c.lastResort() {
-		return result(GuardSight, unavailable(in, c.affects(in)), "every check that bears on it can see")
+		if blind := unavailable(in, c.Affects(in)); blind != "" {
+			return GuardResult{Guard: GuardSight, Refusal: blind, Transient: true}
+		}
+		return GuardResult{Guard: GuardSight, Detail: "every check that bears on it can see"}
 	}
-	at, isCheck := in.ReportedAt[c.Trigger.Check]
-	silent := when(isCheck && at < c.LookedAt, fmt.Sprintf("the %s check has not answered again", c.Trigger.Check))
-	return result(GuardSight, silent, "it does not need the checks to see the GPUs")
+	if at, isCheck := in.ReportedAt[c.Trigger.Check]; isCheck && at < in.LookedAt {
+		return GuardResult{Guard: GuardSight, Refusal: hasNotAnswered(c.Trigger.Check), Transient: true}
+	}
+	return GuardResult{Guard: GuardSight, Detail: "it does not need the checks to see the GPUs"}
 }
 
-// veto also holds back a reset of one GPU and a reboot for a check that does not want the GPUs reset just now.
+func hasNotAnswered(name string) string {
+	return fmt.Sprintf("the %s check has not answered again", name)
+}
+
+// veto refuses if a check objects to the strategy. A check that does not want all GPUs reset just now also holds back
+// the reset of one GPU, and a reboot.
 func veto(c Candidate, in Input) GuardResult {
-	found := GuardResult{Guard: GuardVeto, Detail: "no check objects"}
+	result := GuardResult{Guard: GuardVeto, Detail: "no check objects"}
 	for _, v := range in.Vetoes {
-		notNow := v.Remedy == check.FabricReset && !v.Unsupported && (c.oneGPU() || c.Reboots)
-		// One that means wait outweighs one that would let the finding move on.
-		if (v.Remedy == c.Strategy || notNow) && (found.Refusal == "" || (found.Cannot && !v.Unsupported)) {
-			found = GuardResult{Guard: GuardVeto, Refusal: v.Reason, Cannot: v.Unsupported, InFlux: !v.Unsupported}
+		noResetNow := v.Remedy == check.FabricReset && !v.Unsupported
+		applies := v.Remedy == c.Strategy || (noResetNow && (c.OneGPU() || c.Reboots))
+		switch {
+		case !applies:
+		case !v.Unsupported:
+			// A veto that means wait outweighs one that would let the finding escalate.
+			return GuardResult{Guard: GuardVeto, Refusal: v.Reason, Transient: true}
+		case result.Refusal == "":
+			result = GuardResult{Guard: GuardVeto, Refusal: v.Reason, Cannot: true}
 		}
 	}
-	return found
+	return result
 }
 
-func (c Candidate) needsReboot(in Input) string {
-	return when(c.Grave() && !c.lastResort(), needsReboot(in))
-}
-
-// needsReboot names a fatal condition that only a reboot cures, or returns "".
+// needsReboot names a fatal condition that only a reboot cures, or returns "". A silence does not make a reset safe,
+// so silenced conditions count too.
 func needsReboot(in Input) string {
-	for _, f := range slices.Concat(in.Seen, in.Silenced) { // a silence does not make a reset safe
-		// The remedy of one that keeps coming back is a person, but a reset cures it no better than before.
-		if f.Severity == check.Fatal && (f.Remedy == check.Reboot || f.NeedsReboot) {
+	for _, f := range slices.Concat(in.Seen, in.Silenced) {
+		// The remedy of a fault that keeps coming back is a person, but a reset cures it no better than before.
+		onlyReboot := f.Remedy == check.Reboot || f.NeedsReboot
+		if f.Severity == check.Fatal && onlyReboot {
 			return fmt.Sprintf("%s on %s needs a reboot", f.Code, f.Entity)
 		}
 	}
 	return ""
 }
 
-// unavailable names a check that matters and cannot see, or returns "".
-func unavailable(in Input, matters func(name string) bool) string {
+// unavailable names one of the checks that cannot see, or returns "".
+func unavailable(in Input, checks Checks) string {
 	for _, c := range in.Checks {
-		if c.Unavailable() && matters(c.Name) {
+		if c.Unavailable() && checks(c.Name) {
 			return fmt.Sprintf("the %s check cannot see: %s", c.Name, c.Reason)
 		}
 	}
@@ -118,29 +146,36 @@ func unavailable(in Input, matters func(name string) bool) string {
 // Recheck is for the moment before a step that cannot be undone, and says whether what the checks have reported
 // since a moment still allows it. Settled is false while it is worth waiting for more of them.
 //
-// The attempt holds the GPU lock, so a check that reads the GPUs cannot finish a poll. Only those that have a say on
-// resets must; the vetoes of any other count as they come.
+// The attempt holds the GPU lock, so a check that reads the GPUs cannot finish a poll. Only the checks that gate a
+// reset must finish one. The vetoes of any other count as they come.
 func Recheck(c Candidate, in Input, since check.Uptime) (refusal string, settled bool) {
-	settled = true
-	for _, shown := range in.Checks {
-		settled = settled && in.PolledAt[shown.Name] >= since
-		if slices.Contains(in.Vetoing, shown.Name) && in.FreshAsOf[shown.Name] < since {
-			refusal, settled = fmt.Sprintf("the %s check has not answered again", shown.Name), false
-		}
-	}
-	if objection := cmp.Or(c.needsReboot(in), veto(c, in).Refusal); objection != "" {
+	if objection := cmp.Or(noRebootNeeded(c, in).Refusal, veto(c, in).Refusal); objection != "" {
 		return objection, true
 	}
-	if c.Reboots {
-		if asOf, isCheck := in.FreshAsOf[c.Trigger.Check]; isCheck && !c.Manual {
-			if indexOf(in.Seen, c.Trigger) < 0 {
-				return fmt.Sprintf("%s on %s has ended", c.Trigger.Code, c.Trigger.Entity), true
-			}
-			settled = settled && asOf >= since
+	gatesReset := func(name string) bool { return slices.Contains(in.GateReset, name) }
+	settled = true
+	for _, shown := range in.Checks {
+		if in.PolledAt[shown.Name] < since {
+			settled = false
 		}
-		// A pause that waited for this repair to end would wait for the node to go down.
-		return when(in.Paused, "an operator has asked for a pause"), settled
+		if gatesReset(shown.Name) && in.FreshAsOf[shown.Name] < since {
+			refusal = hasNotAnswered(shown.Name)
+			settled = false
+		}
 	}
-	hasASay := func(name string) bool { return slices.Contains(in.Vetoing, name) }
-	return cmp.Or(refusal, unavailable(in, hasASay)), settled
+	if !c.Reboots {
+		return cmp.Or(refusal, unavailable(in, gatesReset)), settled
+	}
+
+	if asOf, isCheck := in.FreshAsOf[c.Trigger.Check]; isCheck && !c.Manual {
+		if indexOf(in.Seen, c.Trigger) < 0 {
+			return fmt.Sprintf("%s on %s has ended", c.Trigger.Code, c.Trigger.Entity), true
+		}
+		settled = settled && asOf >= since
+	}
+	// A pause that waited for this repair to end would wait for the node to go down.
+	if in.PauseWanted {
+		return "an operator has asked for a pause", settled
+	}
+	return "", settled
 }

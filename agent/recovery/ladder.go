@@ -14,34 +14,21 @@ type ladder struct {
 	rungs   []Candidate
 }
 
-// claims lists the usable strategies that can cure f, gentlest first. Only a fatal finding gets more than one.
-func (m *Machine) claims(f status.Finding, in Input, usable func(Descriptor) bool) []Candidate {
+// rungsFor lists the usable strategies that can cure a finding, gentlest first. Only a fatal finding escalates, so any
+// other gets at most one.
+func rungsFor(f status.Finding, in Input, usable func(Strategy) bool) []Candidate {
 	var rungs []Candidate
-	for _, s := range m.stack {
-		d := Describe(s)
-		target, ok := s.Claim(f, in.Units)
-		c := Candidate{
-			Strategy: d.Name, Target: target, Severity: f.Severity, Cure: f.Cure, FabricUnit: fabricUnit(in.Units),
-			Reboots: d.Reboots, HandsOver: d.HandsOver,
+	cured := cures(f, in.Units)
+	for _, s := range Strategies {
+		if !cured[s.Name] || !usable(s) {
+			continue
 		}
-		if f.Code != "" {
-			c.Trigger = f.Key
-		}
-		if d.Scope == ScopeGPU {
-			i := slices.IndexFunc(in.Devices, func(d check.Device) bool { return d.Entity == target })
-			if i < 0 {
-				continue
-			}
-			c.Device = in.Devices[i]
-			// The driver's wish may be listed only as a symptom of this finding.
-			wantsBus := func(s status.Finding) bool { return s.Entity == target && s.Cure == check.CureBusReset }
-			if slices.ContainsFunc(in.Seen, wantsBus) {
-				c.Cure = check.CureBusReset
-			}
-		}
-		if ok && usable(d) && (rungs == nil || f.Severity == check.Fatal) {
+		if c, possible := candidate(s, f, in); possible {
 			rungs = append(rungs, c)
 		}
+	}
+	if f.Severity != check.Fatal && len(rungs) > 1 {
+		return rungs[:1]
 	}
 	for i := range len(rungs) - 1 {
 		rungs[i].CanEscalate = true
@@ -49,107 +36,160 @@ func (m *Machine) claims(f status.Finding, in Input, usable func(Descriptor) boo
 	return rungs
 }
 
-func cures(d Descriptor) bool { return !d.HandsOver }
+// candidate aims a strategy at a finding. That is not possible for a GPU that the inventory lacks.
+func candidate(s Strategy, f status.Finding, in Input) (_ Candidate, possible bool) {
+	c := Candidate{
+		Strategy: s.Name, Target: f.Entity, Severity: f.Severity, Cure: f.Cure, FabricUnit: fabricUnit(in.Units),
+		Reboots: s.Reboots, OpensTicket: s.OpensTicket,
+	}
+	if f.Code != "" {
+		c.Trigger = f.Key
+	}
+	if s.Scope == ScopeNode {
+		c.Target = check.Node
+	}
+	if s.Scope != ScopeGPU {
+		return c, true
+	}
+	for _, d := range in.Devices {
+		if d.Entity == c.Target {
+			c.Device = d
+		}
+	}
+	// The driver's request for a bus reset may be listed only as a symptom of this finding.
+	for _, seen := range in.Seen {
+		if seen.Entity == c.Target && seen.Cure == check.CureBusReset {
+			c.Cure = check.CureBusReset
+		}
+	}
+	return c, c.OneGPU()
+}
 
 func fabricUnit(units []check.ResetUnit) check.Entity {
-	if i := slices.IndexFunc(units, func(u check.ResetUnit) bool { return u.Role == check.RoleFabric }); i >= 0 {
-		return check.Entity(units[i].Name)
+	for _, u := range units {
+		if u.Role == check.RoleFabric {
+			return check.Entity(u.Name)
+		}
 	}
 	return ""
 }
 
-// ladders has one for each finding that an allowed strategy claims, in the order in which to try them.
+// ladders has one for each finding that an allowed strategy can cure, in the order in which to try them.
 func (m *Machine) ladders(in Input) []ladder {
 	var all []ladder
-	add := func(f status.Finding, usable func(Descriptor) bool) {
-		if rungs := m.claims(f, in, usable); rungs != nil {
+	for _, f := range in.Findings {
+		if m.heldBack(f, in) {
+			continue
+		}
+		if rungs := rungsFor(f, in, m.allowed); rungs != nil {
 			all = append(all, ladder{f, rungs})
 		}
 	}
-	if !m.state.ResetHangs() { // until it ends, nothing else can be cured
-		for _, f := range in.Findings {
-			if !slices.Contains(in.FollowSilenced, f.Key) {
-				add(f, m.allowed)
-			}
-		}
-	}
-	if d, remedy, ok := m.hopelessDebt(in); ok {
+	if d, remedy, found := m.hopelessDebt(in); found {
 		f := m.finding(RepairUnproved, check.Node, in)
 		f.Remedy = remedy
-		add(f, func(s Descriptor) bool { return m.allowed(s) && m.height(s.Name) > m.height(d.Repair.Strategy) })
+		allowedAndHigher := func(s Strategy) bool { return m.allowed(s) && height(s.Name) > height(d.Repair.Strategy) }
+		if rungs := rungsFor(f, in, allowedAndHigher); rungs != nil {
+			all = append(all, ladder{f, rungs})
+		}
 	}
 	slices.SortStableFunc(all, func(a, b ladder) int { return cmp.Compare(m.urgency(b, in), m.urgency(a, in)) })
 	return all
 }
 
-// urgency puts a higher rung first, since it may cure the other findings too. The hand-over ends all repairs, so it
-// comes after them, unless a part has to be replaced whatever they do.
+// heldBack reports whether a finding calls for no repair just now. Nothing can be cured until a reset that hangs has
+// ended, and a symptom of a silenced finding is left alone like its cause.
+func (m *Machine) heldBack(f status.Finding, in Input) bool {
+	return m.state.ResetHangs() || slices.Contains(in.FollowSilenced, f.Key)
+}
+
+// urgency puts a higher rung first, since it may cure the other findings too. A ticket ends all repairs, so it comes
+// after them, unless a part has to be replaced whatever they do. Warnings come last.
 func (m *Machine) urgency(l ladder, in Input) int {
-	switch c := m.rung(l, in.Now); {
+	c := m.rung(l, in.Now)
+	switch {
 	case c.Severity != check.Fatal:
 		return -2
-	case c.HandsOver && l.finding.Remedy == check.Replace:
-		return len(m.stack)
-	case c.HandsOver:
+	case c.OpensTicket && l.finding.Remedy == check.Replace:
+		return len(Strategies)
+	case c.OpensTicket:
 		return -1
-	default:
-		return m.height(c.Strategy)
 	}
+	return height(c.Strategy)
 }
 
 // rung is the lowest that has attempts left and is not known to be unable to work, or else the highest.
 func (m *Machine) rung(l ladder, now check.Uptime) Candidate {
-	if i := slices.IndexFunc(l.rungs, func(c Candidate) bool { return !m.passed(c, now) }); i >= 0 {
-		return l.rungs[i]
+	for _, c := range l.rungs {
+		if !m.passed(c, now) {
+			return c
+		}
 	}
 	return l.rungs[len(l.rungs)-1]
 }
 
-// passed reports whether a fatal finding moves on from a rung.
+// passed reports whether a fatal finding escalates from a rung.
 func (m *Machine) passed(c Candidate, now check.Uptime) bool {
 	return m.exhausted(c, now) || m.refusals[c.budget()].Cannot
 }
 
-// reached reports whether the finding still stands, and has got past every allowed rung below c.
-func (m *Machine) reached(c Candidate, in Input) bool {
+// StillCalledFor reports whether the finding still stands, the strategy is still allowed, and the finding has got past
+// every rung below it.
+func (m *Machine) StillCalledFor(c Candidate, in Input) bool {
 	for _, l := range m.ladders(in) {
 		if i := slices.IndexFunc(l.rungs, c.same); i >= 0 {
-			return !slices.ContainsFunc(l.rungs[:i], func(lower Candidate) bool { return !m.passed(lower, in.Now) })
+			comesFirst := func(lower Candidate) bool { return !m.passed(lower, in.Now) }
+			return !slices.ContainsFunc(l.rungs[:i], comesFirst)
 		}
 	}
 	return false
 }
 
-// hopelessDebt is a debt that retries are not going to pay, with the remedy by which REPAIR_UNPROVED then climbs.
-func (m *Machine) hopelessDebt(in Input) (Debt, check.Remedy, bool) {
+// hopelessDebt is a debt that retries are not going to pay, with the remedy by which REPAIR_UNPROVED then escalates.
+func (m *Machine) hopelessDebt(in Input) (_ Debt, _ check.Remedy, found bool) {
 	debts := m.state.debts()
-	if i := slices.IndexFunc(debts, func(d Debt) bool { return d.Hung }); i >= 0 {
-		return debts[i], check.Reboot, true
+	for _, d := range debts {
+		if d.Hung {
+			return d, check.Reboot, true
+		}
 	}
 	for _, d := range debts {
+		keepsFailing := d.Failures > 0 && d.Failures >= m.settings.MaxAttempts
+		if d.Optional || !keepsFailing {
+			continue
+		}
+		mayEscalate := d.IsProof() && d.Repair.Severity == check.Fatal && !d.Repair.Manual
 		switch {
-		case d.Step.Optional || d.Failures == 0 || d.Failures < m.settings.MaxAttempts:
-		case !d.Step.Proof || d.Repair.Severity != check.Fatal || d.Repair.Manual:
+		case !mayEscalate:
 			return d, check.Operator, true
 		case d.awaitsCheck(in):
-			return d, check.Reboot, true // no reset starts while a check cannot see
-		default:
-			return d, check.FabricReset, true
+			// No reset starts while a check cannot see.
+			return d, check.Reboot, true
 		}
+		return d, check.FabricReset, true
 	}
 	return Debt{}, "", false
 }
 
-// mayYetHeal reports whether a repair or a proof is still to come that could make the hand-over needless.
+// mayYetHeal reports whether a repair or a proof is still to come that could make a ticket needless.
 func (m *Machine) mayYetHeal(ladders []ladder, in Input) bool {
-	repairComes := func(l ladder) bool {
+	for _, l := range ladders {
 		c := m.rung(l, in.Now)
-		r, refused := m.refusals[c.budget()]
-		return c.Severity == check.Fatal && !c.HandsOver && !m.passed(c, in.Now) && (!refused || r.Busy)
+		if c.Severity != check.Fatal || c.OpensTicket || m.passed(c, in.Now) {
+			continue
+		}
+		if r, refused := m.refusals[c.budget()]; !refused || r.Busy {
+			return true
+		}
 	}
-	proofComes := func(d Debt) bool {
-		return d.Step.Proof && d.Failures > 0 && d.Failures < m.settings.MaxAttempts && d.obstacle(in) == ""
+	if m.state.ResetHangs() {
+		return false
 	}
-	return slices.ContainsFunc(ladders, repairComes) ||
-		(!m.state.ResetHangs() && slices.ContainsFunc(m.state.debts(), proofComes))
+	for _, d := range m.state.debts() {
+		hasTriesLeft := d.Failures > 0 && d.Failures < m.settings.MaxAttempts
+		if d.IsProof() && hasTriesLeft && d.obstacle(in) == "" {
+			return true
+		}
+	}
+	return false
 }

@@ -3,7 +3,6 @@ package recovery
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -14,75 +13,86 @@ import (
 // secondAsk is how soon a scheduler that has said no is asked again, once. It may not have heard of the fault yet.
 const secondAsk = time.Second
 
-const never = check.Uptime(math.MaxInt64)
-
+// refusal is a guard's answer, which stands until a time so that the node and the site's permit are not asked in a loop.
 type refusal struct {
 	GuardResult
 	until check.Uptime
 }
 
-// FirstRefusal returns the first result that refuses.
-func FirstRefusal(results []GuardResult) (GuardResult, bool) {
-	if i := slices.IndexFunc(results, func(a GuardResult) bool { return a.Refusal != "" }); i >= 0 {
-		return results[i], true
+// Refusal returns the result that decides against a repair, if any does.
+//
+// It prefers one that says that the repair cannot work, since to wait for the others would be in vain. It does not
+// while a transient refusal stands too: during an upgrade, say, what seems impossible may not be so for long.
+func Refusal(results []GuardResult) (_ GuardResult, refused bool) {
+	first := slices.IndexFunc(results, func(r GuardResult) bool { return r.Refusal != "" })
+	if first < 0 {
+		return GuardResult{}, false
 	}
-	return GuardResult{}, false
+	impossible := slices.IndexFunc(results, func(r GuardResult) bool { return r.Cannot })
+	unsettled := slices.ContainsFunc(results, func(r GuardResult) bool { return r.Transient })
+	if impossible >= 0 && !unsettled {
+		return results[impossible], true
+	}
+	wait := results[first]
+	wait.Cannot = false
+	return wait, true
 }
 
-// decisiveRefusal prefers one that says the repair cannot work, since waiting for the others would be in vain. It
-// does not while the node is in flux, when what seems impossible may not be so for long.
-func decisiveRefusal(results []GuardResult) (GuardResult, bool) {
-	first, refused := FirstRefusal(results)
-	i := slices.IndexFunc(results, func(r GuardResult) bool { return r.Cannot })
-	if i >= 0 && !slices.ContainsFunc(results, func(r GuardResult) bool { return r.InFlux }) {
-		return results[i], true
-	}
-	first.Cannot = false
-	return first, refused
-}
-
-// refuse costs no attempt, and is logged only if its reason is new.
-func (m *Machine) refuse(c Candidate, result GuardResult, now check.Uptime) {
+// Refuse records that a guard has refused a repair. That costs no attempt, and is logged only if the reason is new.
+func (m *Machine) Refuse(c Candidate, result GuardResult, now check.Uptime) {
 	before := m.refusals[c.budget()]
+	escalates := result.Cannot && c.CanEscalate
 	if before.GuardResult != result {
 		message := fmt.Sprintf("%s on %s is blocked by the %s guard: %s.",
 			c.Strategy, c.Target, result.Guard, result.Refusal)
-		if result.Cannot && c.CanEscalate {
+		if escalates {
 			message += " It cannot work here, so the next rung is tried."
 		}
 		m.changes = append(m.changes, status.Transition{
 			Event: status.Action, Repair: c.repair(status.Refused), Message: message,
 		})
 	}
-	until := now.Add(m.settings.Rejudge)
-	switch {
-	case result.Cannot && c.CanEscalate:
-		// It stands until a rung above has been judged, which a short interval would otherwise starve.
-		m.refusals[c.budget()] = refusal{result, never}
+	if escalates {
+		// The refusal stands until a higher rung has had its turn, which a short poll interval would otherwise prevent.
+		m.refusals[c.budget()] = refusal{result, Never}
 		return
-	case result.Busy && before.Guard != result.Guard:
+	}
+	until := now.Add(m.settings.RetryGuardsAfter)
+	if result.Busy && before.Guard != result.Guard {
 		until = min(until, now.Add(secondAsk))
 	}
 	m.refusals[c.budget()] = refusal{result, until}
-	for b, r := range m.refusals {
-		if r.until == never {
-			m.refusals[b] = refusal{r.GuardResult, until}
+	for b, lower := range m.refusals {
+		if lower.until == Never {
+			m.refusals[b] = refusal{lower.GuardResult, until}
 		}
 	}
 }
 
-// forgetRefusals drops those of repairs that no finding calls for any more.
+// forgetRefusals drops those of the repairs that no finding calls for any more.
 func (m *Machine) forgetRefusals(ladders []ladder) {
-	maps.DeleteFunc(m.refusals, func(b budget, _ refusal) bool {
-		return !slices.ContainsFunc(ladders, func(l ladder) bool {
-			return slices.ContainsFunc(l.rungs, func(c Candidate) bool { return c.budget() == b })
-		})
-	})
+	calledFor := map[budget]bool{}
+	for _, l := range ladders {
+		for _, c := range l.rungs {
+			calledFor[c.budget()] = true
+		}
+	}
+	maps.DeleteFunc(m.refusals, func(b budget, _ refusal) bool { return !calledFor[b] })
 }
 
-// Reevaluate says that the node has changed, so that refusals are evaluated again.
-func (m *Machine) Reevaluate() {
+// RetryGuards lets the guards of every refused repair be evaluated again at once.
+func (m *Machine) RetryGuards() {
 	for b, r := range m.refusals {
 		m.refusals[b] = refusal{GuardResult: r.GuardResult}
 	}
+}
+
+// Notice is given every new Input. It retries the guards if the node has changed, and raises and clears the agent's
+// own findings.
+func (m *Machine) Notice(in Input) {
+	if now := in.circumstances(); now != m.refusedIn {
+		m.refusedIn = now
+		m.RetryGuards()
+	}
+	m.reportFindings(in)
 }

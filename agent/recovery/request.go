@@ -41,62 +41,37 @@ type Rung struct {
 	Allowed bool `json:"allowed"`
 }
 
-// Ask queues an operator's request. Changes returns its Outcome.
-func (m *Machine) Ask(r Request) error {
-	switch i := m.height(r.Strategy); {
-	case m.state.Attempt != nil || m.request != nil:
-		return ErrInProgress
-	case r.Strategy != "" && i < 0:
+// Validate refuses a request that names what does not exist.
+func (r Request) Validate() error {
+	if r.Strategy != "" && height(r.Strategy) < 0 {
 		return errors.New("no strategy is named " + string(r.Strategy))
-	case r.GPU != "" && (i < 0 || Describe(m.stack[i]).Scope != ScopeGPU):
+	}
+	if r.GPU != "" && named(r.Strategy).Scope != ScopeGPU {
 		return errors.New("a GPU can be named only along with a strategy for one GPU")
 	}
-	m.request, m.pollFrom, m.retried, m.unsuited = &r, 0, false, nil
 	return nil
 }
 
-func (m *Machine) answer(o Outcome) {
-	m.request, m.outcomes = nil, append(m.outcomes, o)
-}
-
-func (m *Machine) considerRequest(in Input) Action {
-	if in.Paused {
-		m.answer(Outcome{Result: status.Refused, Message: "the agent is paused; run `fabricwarden resume` first"})
-		return Action{}
-	}
-	if m.retried {
-		return m.retryForRequest(in)
-	}
-	if action, fresh := m.freshPoll(in, nil); !fresh {
-		return action
-	}
-	if c, ok := m.requested(in); ok {
-		c.Manual, c.DryRun = true, m.request.DryRun
-		return m.requestGuards(c, in)
-	}
-	m.pollFrom = 0
-	if m.request.Strategy == "" && len(m.owed()) > 0 {
-		return m.retryForRequest(in)
-	}
-	m.answer(m.nothingToRun(in))
-	return m.consider(in)
-}
-
-// requested is the lowest rung that the request may use. A strategy that it names runs even with no finding.
-func (m *Machine) requested(in Input) (Candidate, bool) {
-	r := m.request
-	findings, usable := in.Findings, m.offered
+// ForRequest returns the lowest rung that a request may use, other than the strategies that are ruled out. A strategy
+// that the request names runs even with no finding.
+func (m *Machine) ForRequest(r Request, in Input, ruledOut []check.Remedy) (Candidate, bool) {
+	gpu := r.target(in.Devices)
+	findings := in.Findings
+	usable := m.offered
 	if r.Strategy != "" {
-		usable = func(d Descriptor) bool { return d.Name == r.Strategy }
-		findings = append(slices.Clip(findings), status.Finding{Key: status.Key{Entity: r.target(in.Devices)}})
+		findings = append(slices.Clip(findings), status.Finding{Key: status.Key{Entity: gpu}})
+		usable = func(s Strategy) bool { return s.Name == r.Strategy }
 	}
 	for _, f := range findings {
 		f.Remedy = cmp.Or(f.OnRequest, f.Remedy)
-		for _, c := range m.claims(f, in, usable) {
-			if !slices.Contains(m.unsuited, c.Strategy) && (r.GPU == "" || c.Target == r.target(in.Devices)) {
-				c.CanEscalate = c.CanEscalate && r.Strategy == ""
-				return c, true
+		for _, c := range rungsFor(f, in, usable) {
+			otherGPU := r.GPU != "" && c.Target != gpu
+			if otherGPU || slices.Contains(ruledOut, c.Strategy) {
+				continue
 			}
+			c.Manual = true
+			c.CanEscalate = c.CanEscalate && r.Strategy == ""
+			return c, true
 		}
 	}
 	return Candidate{}, false
@@ -104,31 +79,34 @@ func (m *Machine) requested(in Input) (Candidate, bool) {
 
 // target is the GPU that the request names, or "". A dry run that names none takes the first as an example.
 func (r Request) target(devices []check.Device) check.Entity {
+	anyWillDo := r.GPU == "" && r.DryRun
 	for _, d := range devices {
-		if d.Named(r.GPU) || (r.GPU == "" && r.DryRun) {
+		if anyWillDo || d.Named(r.GPU) {
 			return d.Entity
 		}
 	}
 	return ""
 }
 
-func (m *Machine) nothingToRun(in Input) Outcome {
-	r := m.request
-	refused := func(why string) Outcome { return Outcome{Result: status.Refused, Message: why} }
+// Refused is the outcome of a request that cannot run.
+func Refused(why string) Outcome { return Outcome{Result: status.Refused, Message: why} }
+
+// NothingToRun answers a request for which ForRequest has found no rung.
+func (m *Machine) NothingToRun(r Request, in Input) Outcome {
 	switch {
 	case r.GPU != "":
-		return refused(fmt.Sprintf("this node has no GPU %q", text.Line(r.GPU)))
-	case r.Strategy != "" && Describe(m.stack[m.height(r.Strategy)]).Scope == ScopeGPU:
-		return refused(fmt.Sprintf("no finding calls for %s; name a GPU with --gpu", r.Strategy))
+		return Refused(fmt.Sprintf("this node has no GPU %q", text.Line(r.GPU)))
+	case named(r.Strategy).Scope == ScopeGPU:
+		return Refused(fmt.Sprintf("no finding calls for %s; name a GPU with --gpu", r.Strategy))
 	case len(in.Findings) > 0 && r.Strategy != "":
-		return refused(fmt.Sprintf("%s cures none of the findings", r.Strategy))
+		return Refused(fmt.Sprintf("%s cures none of the findings", r.Strategy))
 	case len(in.Findings) > 0:
 		f := in.Findings[0]
-		if others := m.claims(f, in, cures); others != nil {
-			return refused(fmt.Sprintf("%s needs %[2]s, which [recovery] allow does not name; "+
+		if others := rungsFor(f, in, repairs); others != nil {
+			return Refused(fmt.Sprintf("%s needs %[2]s, which [recovery] allow does not name; "+
 				"`fabricwarden repair --strategy %[2]s` runs it once", f.Code, others[0].Strategy))
 		}
-		return refused(fmt.Sprintf("no strategy cures %s. %s", f.Code, m.adviceByHand(f, in)))
+		return Refused(fmt.Sprintf("no strategy cures %s. %s", f.Code, adviceByHand(f, in)))
 	case m.state.Phase == status.Failed && r.Strategy == "":
 		return Outcome{Message: "nothing to repair, but an earlier repair failed; " +
 			"run `fabricwarden clear` to return the node, or `fabricwarden repair --strategy fabric-reset`"}
@@ -136,27 +114,34 @@ func (m *Machine) nothingToRun(in Input) Outcome {
 	return Outcome{Message: fmt.Sprintf("nothing to repair: the node is %s, with no finding", in.Verdict)}
 }
 
-// judgedRequest answers the request, begins its attempt, or has it try the next rung.
-func (m *Machine) judgedRequest(c Candidate, results []GuardResult, plan []Step, now check.Uptime) {
-	outcome := Outcome{Strategy: c.Strategy, Target: c.Target, Guards: results, Message: "every guard passes"}
-	for _, step := range plan {
-		if step.Unless == "" { // the others are for when something goes wrong
-			outcome.Steps = append(outcome.Steps, step.Text)
-		}
+// AfterGuards answers a request that a guard has refused, or a dry run.
+func AfterGuards(c Candidate, results []GuardResult, steps []Intent) Outcome {
+	outcome := Outcome{
+		Strategy: c.Strategy, Target: c.Target, Guards: results, Steps: Rehearse(steps), Message: "every guard passes",
 	}
-	switch refusal, refused := decisiveRefusal(results); {
-	case refusal.Cannot && c.CanEscalate:
-		m.unsuited = append(m.unsuited, c.Strategy)
-	case refused:
-		outcome.Result, outcome.Message = status.Refused, refusal.Refusal
-		if refusal.Cannot && c.Trigger.Code != "" && !c.lastResort() {
-			outcome.Message += "; `fabricwarden repair --dry-run` shows what else can run, " +
-				"and if nothing can, drain the node and reboot it"
-		}
-		m.answer(outcome)
-	case c.DryRun:
-		m.answer(outcome)
-	default:
-		m.begin(c, plan, now)
+	refusal, refused := Refusal(results)
+	if !refused {
+		return outcome
 	}
+	outcome.Result = status.Refused
+	outcome.Message = refusal.Refusal
+	faultRemains := refusal.Cannot && c.Trigger.Code != ""
+	if faultRemains && !c.lastResort() {
+		outcome.Message += "; `fabricwarden repair --dry-run` shows what else can run, " +
+			"and if nothing can, drain the node and reboot it"
+	}
+	return outcome
+}
+
+// Owes lists the debts that are left, for people. It is empty if there are none.
+func (m *Machine) Owes() string { return listDebts(m.owed()) }
+
+// AfterRetries answers a request for which the debts have been retried.
+func (m *Machine) AfterRetries(in Input) Outcome {
+	owed := m.owed()
+	if len(owed) == 0 {
+		return Outcome{Result: status.Succeeded, Message: "everything that was owed is done, and nothing is left"}
+	}
+	why := cmp.Or(owed[0].why(in), "it has not begun")
+	return Outcome{Result: status.Failure, Message: fmt.Sprintf("still owed: %s: %s", owed[0].Text, why)}
 }

@@ -2,30 +2,31 @@ package recovery
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/fabricwarden/fabricwarden/agent/health"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// Status describes what the machine is doing, or what keeps it from doing anything.
+// Status describes what recovery is doing, or what keeps it from doing anything.
 func (m *Machine) Status(in Input) status.Recovery {
 	s := status.Recovery{
-		State: m.state.Phase, Target: check.Node, Owes: listSteps(m.owed()),
-		Allow: m.allowList(), HandedOver: m.state.handOver() == Done,
+		State: m.state.Phase, Target: check.Node, Owes: m.Owes(),
+		Allow: m.allowList(), HandedOver: m.state.ticket() == TicketOpened,
 	}
 	if s.State == status.Failed || s.State == status.Recovering {
 		s.Detail = m.state.Why
 	}
-	if i := m.state.Incident; i != nil {
-		s.Rung, s.Tried = i.Rung, listTried(i.Tried)
+	if incident := m.state.Incident; incident != nil {
+		s.Rung = incident.Rung
+		s.Tried = listTried(incident.Tried)
 	}
 	var c Candidate
 	ladders := m.ladders(in)
 	switch a := m.state.Attempt; {
 	case a != nil:
-		c = a.Case
+		c = a.Candidate
 		if m.Repairing() {
 			s.Detail = a.progress()
 		}
@@ -35,34 +36,48 @@ func (m *Machine) Status(in Input) status.Recovery {
 	default:
 		c = m.rung(ladders[0], in.Now)
 	}
-	s.Target, s.Attempts = c.Target, len(m.counted(c, in.Now))
-	if s.State == status.Degraded && in.Now < m.notBefore {
-		s.Detail = "the last attempt was called off: " + m.whyCalledOff
+	s.Target = c.Target
+	s.Attempts = len(m.counted(c, in.Now))
+	if s.State == status.Degraded && in.Now < m.abortBackoffEnds {
+		s.Detail = "the last attempt was called off: " + m.whyAborted
 	}
 	if r, refused := m.refusals[c.budget()]; refused {
-		s.Guard, s.Blocked = r.Guard, r.Refusal
+		s.Guard = r.Guard
+		s.Blocked = r.Refusal
 	}
 	if s.State != status.Failed {
-		s.Rung, s.Next = c.Strategy, m.above(c, ladders, in.Now)
+		s.Rung = c.Strategy
+		s.Next = m.above(c, ladders, in.Now)
 	}
 	return s
 }
 
-func (m *Machine) allowList() status.Strategies {
-	var names []check.Remedy
-	for _, s := range m.stack {
-		if m.allowed(Describe(s)) {
-			names = append(names, s.Name())
-		}
+// ForVerdict is what recovery adds to the node's verdict. Shown is the result of Status.
+func (m *Machine) ForVerdict(shown status.Recovery, in Input) health.Repairs {
+	a := m.state.Attempt
+	onFabric := shown.Target == check.Node || (a != nil && a.TouchesFabric())
+	return health.Repairs{
+		Findings: m.Findings(in),
+		Failed:   shown.State == status.Failed,
+		OnFabric: shown.State == status.Recovering && onFabric,
 	}
-	return status.ListStrategies(names...)
 }
 
-// above is the rung to which the finding of c would move on, or "".
+func (m *Machine) allowList() []check.Remedy {
+	names := []check.Remedy{}
+	for _, s := range Strategies {
+		if m.allowed(s) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// above is the rung to which the finding of c would escalate, or "".
 func (m *Machine) above(c Candidate, ladders []ladder, now check.Uptime) check.Remedy {
 	for _, l := range ladders {
 		for _, next := range l.rungs {
-			higher := next.Trigger == c.Trigger && m.height(next.Strategy) > m.height(c.Strategy)
+			higher := next.Trigger == c.Trigger && height(next.Strategy) > height(c.Strategy)
 			if higher && !c.Manual && !m.passed(next, now) {
 				return next.Strategy
 			}
@@ -84,10 +99,9 @@ func listTried(tried []Tried) string {
 
 // wouldRun names a strategy that would run if it were allowed: that of a plain `repair`, or else any that cures.
 func (m *Machine) wouldRun(in Input) check.Remedy {
-	for _, usable := range []func(Descriptor) bool{m.offered, cures} {
+	for _, usable := range []func(Strategy) bool{m.offered, repairs} {
 		for _, f := range in.Findings {
-			heldBack := m.state.ResetHangs() || slices.Contains(in.FollowSilenced, f.Key)
-			if rungs := m.claims(f, in, usable); rungs != nil && !heldBack {
+			if rungs := rungsFor(f, in, usable); rungs != nil && !m.heldBack(f, in) {
 				return rungs[0].Strategy
 			}
 		}

@@ -117,7 +117,7 @@ type Recovery struct {
 	// Owes lists the steps that a repair has yet to do, and retries.
 	Owes string `json:"owes,omitempty"`
 	// Allow is what [recovery] allow names, gentlest first.
-	Allow Strategies `json:"allow"`
+	Allow []check.Remedy `json:"allow"`
 	// Rung is the strategy that runs, is next to run, or ran last. Next follows it if it does not work.
 	Rung check.Remedy `json:"rung,omitempty"`
 	Next check.Remedy `json:"next,omitempty"`

@@ -60,8 +60,11 @@ func (s *Spare) Around(write func(State) error, state State) error {
 
 // Later returns the spare copy, if it is of this boot and was saved after the state that is on disk.
 func (s *Spare) Later(onDisk State) (State, bool) {
-	var spare State
-	if s == nil || json.Unmarshal(s.Load(), &spare) != nil || spare.Version > Version || !spare.plausible() {
+	if s == nil {
+		return State{}, false
+	}
+	spare, err := Decode(s.Load())
+	if err != nil || spare.Version > Version || !spare.plausible() {
 		return State{}, false
 	}
 	return spare, spare.Boot == s.Boot && (onDisk.Boot != s.Boot || onDisk.Uptime < spare.Uptime)

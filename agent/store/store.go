@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/health"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
@@ -21,7 +20,7 @@ import (
 
 // Version is the newest format that this release reads and writes. A change that an older release would misread
 // needs a new number, and a migration from each earlier one.
-const Version = 2
+const Version = 3
 
 // versionAtRest is the format of a state in which no repair is under way or owes anything. An older release reads
 // that rightly, so a downgrade costs most nodes nothing.
@@ -48,37 +47,17 @@ type State struct {
 
 	Health   health.State   `json:"health"`
 	Recovery recovery.State `json:"recovery"`
-	Pauses   []Pause        `json:"pauses,omitempty"`
-	// Paused is set once a pause has begun, which is after any repair.
-	Paused   bool      `json:"paused,omitempty"`
-	Silences []Silence `json:"silences,omitempty"`
+	health.Overrides
 	// ProbedAt is when [probe] every last ran the probe in this boot.
 	ProbedAt check.Uptime `json:"probed_at,omitempty"`
 
-	// Curing are the checks that declare a condition which a reset cures, and Vetoing those that have vetoed one or
-	// named its units. They are saved because a check that does not start cannot say.
-	Curing  []string `json:"curing,omitempty"`
-	Vetoing []string `json:"vetoing,omitempty"`
+	// ChecksCuredByReset declare a condition that a reset cures. ChecksThatGateReset have vetoed a reset, or named a unit
+	// to stop for one. Both are saved because a check that does not start cannot say.
+	ChecksCuredByReset  []string `json:"curing,omitempty"`
+	ChecksThatGateReset []string `json:"vetoing,omitempty"`
 
 	Memory  map[string][]byte `json:"memory,omitempty"`
 	Learned map[string][]byte `json:"learned,omitempty"`
-}
-
-// Pause is one reason to be paused.
-type Pause struct {
-	status.Pause
-	// For is its length, and Deadline its end in this boot. Both are zero if only PID ends it.
-	For      time.Duration `json:"for,omitempty"`
-	Deadline check.Uptime  `json:"deadline,omitempty"`
-	// PID, if set, is the process with whose end the pause ends.
-	PID int `json:"pid,omitempty"`
-}
-
-// Silence is a silence with its length, and its end in this boot.
-type Silence struct {
-	status.Silence
-	For      time.Duration `json:"for"`
-	Deadline check.Uptime  `json:"deadline"`
 }
 
 // Fresh is the state of an agent that has never run.
@@ -144,8 +123,7 @@ func (f *File) read() (State, error) {
 		return state, fmt.Errorf("%s %w (format %d), and is left as it is; upgrade again or move it away",
 			f.path, errNewer, header.Version)
 	}
-	var state State
-	err = json.Unmarshal(content, &state)
+	state, err := Decode(content)
 	if err == nil && !state.plausible() {
 		err = errors.New("it is not a state of fabricwarden's")
 	}

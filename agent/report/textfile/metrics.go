@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -105,9 +105,9 @@ func (s series) addRecovery(st status.Status) {
 	for _, phase := range status.Phases {
 		s.add("recovery_state", flag(phase == st.Recovery.State), labels{"state": string(phase)})
 	}
-	for _, name := range strategy.Names() {
+	for _, name := range recovery.Names() {
 		rung := labels{"strategy": string(name)}
-		s.add("recovery_allowed", flag(slices.Contains(st.Recovery.Allow.Names(), name)), rung)
+		s.add("recovery_allowed", flag(slices.Contains(st.Recovery.Allow, name)), rung)
 		s.add("recovery_rung", flag(name == st.Recovery.Rung), rung)
 		for _, outcome := range status.Endings {
 			s.add("recovery_attempts_total", float64(st.Totals.Attempts[name][outcome]),

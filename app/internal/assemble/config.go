@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/supervisor"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/text"
@@ -21,7 +21,7 @@ func Defaults() *config.Config {
 			builtIns[i].Settings = p.Settings()
 		}
 	}
-	return config.New(builtIns, strategy.ForConfig())
+	return config.New(builtIns, repair.ForConfig())
 }
 
 // Load reads the main file and its fragments, and validates the result.

@@ -8,7 +8,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/control"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -27,7 +26,7 @@ func (a *app) repair() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the steps and each guard's answer, and change nothing")
-	name := choiceFlag(cmd, "strategy", "use this strategy `NAME`, even on a healthy node", strategy.Names()...)
+	name := choiceFlag(cmd, "strategy", "use this strategy `NAME`, even on a healthy node", recovery.Names()...)
 	gpu := cmd.Flags().String("gpu", "", "the `GPU` for gpu-reset: its number, PCI address or UUID")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		out, steps := screen(cmd), []string{}

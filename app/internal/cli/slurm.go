@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fabricwarden/fabricwarden/agent/control"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/app/internal/slurm"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
@@ -64,17 +64,17 @@ func (a *app) slurm() *cobra.Command {
 }
 
 // readQuestion gives up soon, since a person or a script that runs a permit by hand sends none.
-func readQuestion(stdin io.Reader) strategy.Question {
+func readQuestion(stdin io.Reader) repair.Question {
 	const patience = 500 * time.Millisecond
-	read := make(chan strategy.Question, 1)
+	read := make(chan repair.Question, 1)
 	go func() {
-		var q strategy.Question
+		var q repair.Question
 		if json.NewDecoder(stdin).Decode(&q) != nil {
-			q = strategy.Question{}
+			q = repair.Question{}
 		}
 		read <- q
 	}()
-	var q strategy.Question
+	var q repair.Question
 	select {
 	case q = <-read:
 	case <-time.After(patience):

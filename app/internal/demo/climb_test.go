@@ -6,7 +6,6 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -36,8 +35,8 @@ var below = map[check.Code]map[check.Remedy][]check.Remedy{
 		check.FabricReset: {check.GPUReset},
 		check.Reboot:      {check.GPUReset, check.FabricReset},
 	},
-	"NVLINK_DOWN":     {check.Reboot: {check.FabricReset}, strategy.SiteCommand: {check.FabricReset, check.Reboot}},
-	"FM_UNRESPONSIVE": {check.Reboot: {check.FabricReset}, strategy.SiteCommand: {check.FabricReset, check.Reboot}},
+	"NVLINK_DOWN":     {check.Reboot: {check.FabricReset}, recovery.SiteCommand: {check.FabricReset, check.Reboot}},
+	"FM_UNRESPONSIVE": {check.Reboot: {check.FabricReset}, recovery.SiteCommand: {check.FabricReset, check.Reboot}},
 }
 
 func names(allow string, rung check.Remedy) bool {

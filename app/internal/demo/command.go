@@ -28,7 +28,7 @@ func (p *Player) command(ctx context.Context, l line) error {
 	err := p.askAgent(ctx, func(ctx context.Context) (err error) {
 		switch {
 		case l.verb == "pause":
-			return a.Pause(ctx, l.rest, pauseFor, 0)
+			return a.Pause(ctx, l.rest, pauseFor, 0, func(string) {})
 		case l.verb == "resume":
 			return a.Resume(0)
 		case l.verb == "silence":

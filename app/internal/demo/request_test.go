@@ -74,7 +74,7 @@ func TestARequestThatCannotRunSaysWhy(t *testing.T) {
 		}
 		r.doAll("gpu 1 memory remap-failed")
 		wantOutcome(t, r.ask(recovery.Request{}), status.Refused, "no strategy cures GPU_MEMORY_FAILED")
-		go func() { _ = r.agent.Pause(t.Context(), "", time.Hour, 0) }()
+		go func() { _ = r.agent.Pause(t.Context(), "", time.Hour, 0, func(string) {}) }()
 		r.wait(5 * time.Second)
 		wantOutcome(t, r.ask(recovery.Request{Strategy: check.FabricReset}), status.Refused, "is paused")
 		if actions := r.node.Actions(); len(actions) > 0 {
@@ -166,7 +166,7 @@ func TestThePermitIsAskedOnlyIfItsAnswerMatters(t *testing.T) {
 func TestNoRepairBeginsOnWhatChangedWhileThePermitWasAsked(t *testing.T) {
 	for name, change := range map[string]func(*agentRig){
 		"the finding is cleared": func(r *agentRig) { go func() { _ = r.agent.Clear(r.t.Context(), "", false) }() },
-		"a pause is asked for":   func(r *agentRig) { go func() { _ = r.agent.Pause(r.t.Context(), "", time.Hour, 0) }() },
+		"a pause is asked for":   func(r *agentRig) { go func() { _ = r.agent.Pause(r.t.Context(), "", time.Hour, 0, func(string) {}) }() },
 		"a reboot is needed":     func(r *agentRig) { r.do(needsReboot) },
 		"a check objects":        func(r *agentRig) { r.do("fm version 590.10.01") },
 		"a reload forbids it": func(r *agentRig) {

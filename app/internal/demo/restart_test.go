@@ -8,12 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/fabricwarden/fabricwarden/agent"
 	"github.com/fabricwarden/fabricwarden/agent/config"
@@ -53,6 +55,8 @@ type agentRig struct {
 
 	mu    sync.Mutex
 	saved store.State
+	// saves are all states that any agent has saved.
+	saves []store.State
 	// proofErr is the result of each proof, and proofs counts them.
 	proofErr error
 	proofs   int
@@ -113,9 +117,12 @@ func (r *agentRig) options() agent.Options {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.saved = s
+			r.saves = append(r.saves, s)
 			return nil
 		},
 		SaveEvidence: func(context.Context, agent.Snapshot) error { return nil },
+		SaveReport:   func(context.Context, agent.Snapshot) (string, error) { return "", errors.ErrUnsupported },
+		ProveGPU:     func(context.Context, agent.Snapshot, check.Device) error { return nil },
 		Prove: func(context.Context, agent.Snapshot) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -176,22 +183,29 @@ func (r *agentRig) status() status.Status {
 	return s.Status
 }
 
-// awaitStep lets time pass until a step has begun.
-func (r *agentRig) awaitStep(op recovery.Op) {
+// awaitStep lets time pass until the step or payment whose text begins so is under way.
+func (r *agentRig) awaitStep(text string) {
 	r.t.Helper()
 	for range 10_000 {
-		if begunStep(r.state()) == op {
+		if strings.HasPrefix(underWay(r.state().Recovery.Attempt), text) {
 			return
 		}
 		r.wait(50 * time.Millisecond)
 	}
-	r.t.Fatalf("%s never began: %s", op, r.status().Headline())
+	r.t.Fatalf("%s never began: %s", text, r.status().Headline())
 }
 
-func begunStep(s store.State) recovery.Op {
-	if a := s.Recovery.Attempt; a != nil {
-		if i := slices.IndexFunc(a.Steps, func(s recovery.Step) bool { return s.Progress == recovery.Begun }); i >= 0 {
-			return a.Steps[i].Op
+// underWay is the text of the step or payment that an attempt has begun, or "".
+func underWay(a *recovery.Attempt) string {
+	if a == nil {
+		return ""
+	}
+	if a.Step != nil {
+		return a.Step.Text
+	}
+	for _, d := range a.Debts {
+		if d.Began > 0 {
+			return d.Text
 		}
 	}
 	return ""
@@ -211,11 +225,15 @@ func releasedState(t *testing.T, name string) store.State {
 	}
 	state := store.In(dir).Open(slog.New(slog.DiscardHandler))
 	again, err := json.Marshal(state)
-	var want, got any
+	var want, got map[string]any
 	if err := errors.Join(err, json.Unmarshal(content, &want), json.Unmarshal(again, &got)); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	// The attempt is migrated, and the tests that use it show that it is finished as it would have been.
+	migrated := cmpopts.IgnoreMapEntries(func(key string, _ any) bool {
+		return slices.Contains([]string{"version", "attempt", "incident"}, key)
+	})
+	if diff := cmp.Diff(want, got, migrated); diff != "" {
 		t.Fatalf("the state (-saved +opened):\n%s", diff)
 	}
 	return state
@@ -225,9 +243,10 @@ func releasedState(t *testing.T, name string) store.State {
 func (r *agentRig) upgradeInMidRepair(name string) {
 	r.t.Helper()
 	released := releasedState(r.t, name)
-	step, strategy := begunStep(released), released.Recovery.Attempt.Strategy
+	step := underWay(released.Recovery.Attempt)
+	strategy := released.Recovery.Attempt.Strategy
 	r.config.Recovery.Allow = []check.Remedy{strategy}
-	if step == "stop-fabric" {
+	if step == "stop "+fabricManager {
 		r.slowStop = fabricManager
 	}
 	if strategy == check.StartUnit {

@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
 // Permit agrees to a repair, and takes one of the cluster's places for it.
-func (c *Client) Permit(ctx context.Context, q strategy.Question) error {
+func (c *Client) Permit(ctx context.Context, q repair.Question) error {
 	n, err := get[node](ctx, c, c.nodePath())
 	switch {
 	case err != nil:
@@ -37,7 +37,7 @@ func (c *Client) Permit(ctx context.Context, q strategy.Question) error {
 	return c.acquire(ctx, all, repairs)
 }
 
-func (c *Client) idleEnough(ctx context.Context, q strategy.Question) error {
+func (c *Client) idleEnough(ctx context.Context, q repair.Question) error {
 	if !ready.WaitsForJobs(q) {
 		return nil
 	}

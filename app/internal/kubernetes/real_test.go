@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
@@ -46,7 +46,7 @@ func (c cluster) expect(client *Client, want Want, state, note string) {
 	}
 }
 
-func question(remedy check.Remedy) (q strategy.Question) {
+func question(remedy check.Remedy) (q repair.Question) {
 	q.Strategy, q.Severity = remedy, check.Fatal
 	return q
 }

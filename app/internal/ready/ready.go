@@ -6,8 +6,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
@@ -26,7 +26,7 @@ func DrainsThoughAWarning(f status.Finding) bool { return f.Code == "FABRIC_MANA
 
 // WaitsForJobs is false for the reset of a broken GPU, which must not wait for the jobs on the others. The agent sees
 // to it that none is on that one.
-func WaitsForJobs(q strategy.Question) bool {
+func WaitsForJobs(q repair.Question) bool {
 	return q.Strategy != check.GPUReset || q.Severity != check.Fatal
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -90,11 +89,11 @@ func (s Screen) guards(results []recovery.GuardResult) {
 // Ladder is the table of the strategies in docs/recovery.md.
 func Ladder() string {
 	table := "| strategy | acts on | for | does | budget |\n|---|---|---|---|---|\n"
-	for _, s := range strategy.Stack {
-		d, budget := recovery.Describe(s), "`max_attempts`"
+	for _, d := range recovery.Strategies {
+		budget := "`max_attempts`"
 		if d.Reboots {
 			budget = "`max_reboots`"
-		} else if d.HandsOver {
+		} else if d.OpensTicket {
 			budget = "once an incident"
 		}
 		table += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", d.Name, d.Scope, d.Cures, d.Does, budget)

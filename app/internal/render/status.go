@@ -160,7 +160,7 @@ func (s Screen) recovery(st status.Status) {
 		state += fmt.Sprintf("; attempts on %s so far: %d", r.Target, r.Attempts)
 	}
 	s.Field("recovery", state)
-	s.Field("allowed", cmp.Or(string(r.Allow), "no repair; the agent only reports"))
+	s.Field("allowed", cmp.Or(text.Join(r.Allow), "no repair; the agent only reports"))
 	if r.Rung != "" {
 		rung := string(r.Rung)
 		if r.Next != "" {

@@ -5,18 +5,18 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
 // Permit agrees to a repair, and takes one of the cluster's places for it. A question that names no strategy is
 // taken for the gravest.
-func (n Node) Permit(ctx context.Context, q strategy.Question) error {
+func (n Node) Permit(ctx context.Context, q repair.Question) error {
 	return n.withLock(ctx, func() error { return n.permit(ctx, q) })
 }
 
-func (n Node) idleEnough(ctx context.Context, q strategy.Question) error {
+func (n Node) idleEnough(ctx context.Context, q repair.Question) error {
 	if !ready.WaitsForJobs(q) {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (n Node) idleEnough(ctx context.Context, q strategy.Question) error {
 	return err
 }
 
-func (n Node) permit(ctx context.Context, q strategy.Question) error {
+func (n Node) permit(ctx context.Context, q repair.Question) error {
 	self, err := n.self(ctx)
 	switch {
 	case err != nil:

@@ -15,14 +15,14 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
+	"github.com/fabricwarden/fabricwarden/agent/repair"
 	"github.com/fabricwarden/fabricwarden/agent/status"
-	"github.com/fabricwarden/fabricwarden/agent/strategy"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 )
 
-var anyRepair, dryRun = strategy.Question{}, strategy.Question{DryRun: true}
+var anyRepair, dryRun = repair.Question{}, repair.Question{DryRun: true}
 
 // controller answers as sinfo, squeue and scontrol do, each after a delay, so that nodes interleave.
 // real_test.go has the real one.
@@ -259,7 +259,7 @@ func TestAnOperatorGetsAPermitOnANodeThatTheyHaveDrained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, manual := newController(t, 0), anyRepair
 		manual.Manual = true
-		permitted := func(q strategy.Question) bool { return c.node(0, broken).Permit(t.Context(), q) == nil }
+		permitted := func(q repair.Question) bool { return c.node(0, broken).Permit(t.Context(), q) == nil }
 		if permitted(manual) {
 			t.Error("a node that is in service got a permit")
 		}
