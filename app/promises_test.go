@@ -128,10 +128,25 @@ func opensWhole(t *testing.T, file string) {
 	must(t, err)
 	opened := leaves(t, state)
 	for _, leaf := range leaves(t, json.RawMessage(stored)) {
-		if !slices.Contains(opened, leaf) {
+		if leaf, kept := migrated(leaf); kept && !slices.Contains(opened, leaf) {
 			t.Errorf("%s loses %s", file, leaf)
 		}
 	}
+}
+
+// migrated returns a stored value as today's format holds it. A debt once held a whole step of a plan, with fields that
+// now follow from its op. The demo package tests that migration step by step.
+func migrated(leaf string) (_ string, kept bool) {
+	const debt = ".recovery.incident.debts[]."
+	field, inStep := strings.CutPrefix(leaf, debt+"step.")
+	if !inStep {
+		return leaf, !strings.HasPrefix(leaf, ".version=")
+	}
+	if field == `progress="failed"` {
+		return debt + "failed=true", true
+	}
+	name := field[:strings.IndexAny(field, "=[")]
+	return debt + field, slices.Contains([]string{"op", "args", "text", "optional"}, name)
 }
 
 func must(t *testing.T, err error) {

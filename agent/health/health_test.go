@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/health"
+	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
 )
 

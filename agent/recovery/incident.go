@@ -58,7 +58,7 @@ func (i *Incident) clone() *Incident {
 func (s State) WithoutAttempt() State {
 	s.Incident = s.Incident.clone()
 	if s.Attempt != nil {
-		s.OpenIncident(s.Attempt.Candidate)
+		s.openIncident(s.Attempt.Candidate)
 		s.Incident.takeOver(s.Attempt)
 		s.Attempt = nil
 	}
@@ -90,8 +90,8 @@ func (s State) debts() []Debt {
 	return s.Incident.Debts
 }
 
-// OpenIncident notes an attempt in the incident, which it opens if there is none.
-func (s *State) OpenIncident(c Candidate) {
+// openIncident notes an attempt in the incident, which it opens if there is none.
+func (s *State) openIncident(c Candidate) {
 	if s.Incident == nil {
 		s.Incident = &Incident{}
 	}

@@ -70,7 +70,12 @@ func New(saved State, settings Settings) *Machine {
 	if saved.Phase == "" {
 		saved.Phase = status.PhaseHealthy
 	}
-	return &Machine{state: saved.clone(), settings: settings, refusals: map[budget]refusal{}}
+	saved = saved.clone()
+	// The first format of the state had attempts, and no incidents.
+	if saved.Attempt != nil {
+		saved.openIncident(saved.Attempt.Candidate)
+	}
+	return &Machine{state: saved, settings: settings, refusals: map[budget]refusal{}}
 }
 
 // Configure replaces the settings.

@@ -22,7 +22,7 @@ func (m *Machine) Begin(c Candidate, clients []string, now check.Uptime) {
 	if !c.Manual {
 		m.recordAttempt(c, now)
 	}
-	m.state.OpenIncident(c)
+	m.state.openIncident(c)
 	m.state.Attempt = &Attempt{Candidate: c, Clients: clients, Started: now}
 	if m.state.Phase == status.Failed {
 		m.state.Attempt.WasFailed = cmp.Or(m.state.Why, "an earlier repair failed")
@@ -44,8 +44,11 @@ func (m *Machine) Begin(c Candidate, clients []string, now check.Uptime) {
 
 // BeginStep records a step that is about to run. The state must be saved before it does.
 func (m *Machine) BeginStep(step Intent, now check.Uptime) {
+	a := m.state.Attempt
+	alreadyOwed := func(d Debt) bool { return slices.ContainsFunc(a.Debts, d.is) }
+	step.Owes = slices.DeleteFunc(slices.Clone(step.Owes), alreadyOwed)
 	step.Began = now
-	m.state.Attempt.Step = &step
+	a.Step = &step
 }
 
 // EndStep takes the result of the step in progress.

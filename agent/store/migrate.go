@@ -40,7 +40,6 @@ func Decode(content []byte) (State, error) {
 		plan := old.Recovery.Attempt.Steps
 		if r.Incident == nil {
 			plan = completeFormat1(r.Attempt, plan)
-			r.OpenIncident(r.Attempt.Candidate)
 		}
 		plan.migrate(r.Attempt)
 	}

@@ -63,7 +63,7 @@ func TestOnlyAStateThatOwesHasTheNewVersionAndASpare(t *testing.T) {
 	for i, c := range []struct {
 		recovery        recovery.State
 		version, spares int
-	}{{atRest, 1, 0}, {repairing, 2, 1}, {owing, 2, 1}, {atRest, 1, 0}} {
+	}{{atRest, 1, 0}, {repairing, 3, 1}, {owing, 3, 1}, {atRest, 1, 0}} {
 		f.must(f.file(thisBoot).Write(stateAt(1, c.recovery)))
 		saved, err := store.In(f.state).Read()
 		spares, _ := os.ReadDir(f.runtime)

@@ -3,6 +3,7 @@ package demo_test
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +13,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
+	"github.com/fabricwarden/fabricwarden/internal/host/command"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
@@ -227,4 +230,73 @@ func TestNothingIsStoppedWithoutTheGPULock(t *testing.T) {
 			t.Errorf("it did %v, and said %q", actions, outcome.Message)
 		}
 	})
+}
+
+// withThreads is a /proc in which every process has the same threads.
+type withThreads struct {
+	proc.Table
+	threads func() proc.Threads
+}
+
+func (w withThreads) Threads(int) proc.Threads { return w.threads() }
+
+func TestARebootWaitsOnlyForAJobThatStillWorks(t *testing.T) {
+	asleep := func(inDriver bool) proc.Threads { return proc.Threads{Sleepers: []proc.Sleeper{{InDriver: inDriver}}} }
+	wakings := 0
+	for name, c := range map[string]struct {
+		threads func() proc.Threads
+		lines   string
+		want    string
+	}{
+		"killed and not gone": {threads: func() proc.Threads { return proc.Threads{Killed: true} }},
+		"waiting for a disk":  {threads: func() proc.Threads { return asleep(false) }, want: "wait holders"},
+		"under a hung driver": {threads: func() proc.Threads { return asleep(false) }, lines: "driver hangs"},
+		"in and out of the driver": {want: "wait holders", threads: func() proc.Threads {
+			wakings++
+			return proc.Threads{Sleepers: []proc.Sleeper{{InDriver: true, Switches: strconv.Itoa(wakings)}}}
+		}},
+	} {
+		withAgentRig(t, func(t *testing.T, r *agentRig) {
+			r.withPermit(func(command.Command) {})
+			setPermit := r.breakHost
+			r.breakHost = func(node *host.Node) {
+				setPermit(node)
+				node.Procs = withThreads{node.Procs, c.threads}
+			}
+			r.startAndDo(startJob)
+			r.doAll(c.lines)
+			r.wait(3 * time.Minute)
+			if got := refusals(t, r.ask(recovery.Request{Strategy: check.Reboot, DryRun: true})); got != c.want {
+				t.Errorf("%s: got %q, want %q", name, got, c.want)
+			}
+		})
+	}
+}
+
+// ofArchitecture are GPUs that read as being of another generation.
+type ofArchitecture struct {
+	shared.Access
+	architecture gpu.Architecture
+}
+
+func (o ofArchitecture) Latest() shared.Snapshot {
+	s := o.Access.Latest()
+	s.GPUs = slices.Clone(s.GPUs)
+	for i := range s.GPUs {
+		s.GPUs[i].Product.Architecture = o.architecture
+	}
+	return s
+}
+
+func TestLinkedGPUsBeforeAmpereAreNotResetAlone(t *testing.T) {
+	for architecture, want := range map[gpu.Architecture]string{gpu.Volta: "cannot platform", gpu.Ampere: ""} {
+		withAgentRigOn(t, "h100-x4", func(t *testing.T, r *agentRig) {
+			r.breakHost = func(node *host.Node) { node.GPUs = ofArchitecture{node.GPUs, architecture} }
+			r.start()
+			r.wait(time.Minute)
+			if got := refusals(t, r.ask(recovery.Request{Strategy: check.GPUReset, DryRun: true})); got != want {
+				t.Errorf("%v: got %q, want %q", architecture, got, want)
+			}
+		})
+	}
 }

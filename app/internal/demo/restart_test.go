@@ -231,7 +231,7 @@ func releasedState(t *testing.T, name string) store.State {
 	}
 	// The attempt is migrated, and the tests that use it show that it is finished as it would have been.
 	migrated := cmpopts.IgnoreMapEntries(func(key string, _ any) bool {
-		return slices.Contains([]string{"version", "attempt", "incident"}, key)
+		return slices.Contains([]string{"version", "attempt"}, key)
 	})
 	if diff := cmp.Diff(want, got, migrated); diff != "" {
 		t.Fatalf("the state (-saved +opened):\n%s", diff)
