@@ -35,7 +35,8 @@ type Config struct {
 }
 
 // Shared reports whether a hypervisor runs the fabric.
-func (c Config) Shared() bool { return c.Mode != "0" }
+// It is false for the zero Config.
+func (c Config) Shared() bool { return c.Mode != "0" && c.Mode != "" }
 
 // ReadConfig finds the file and reads it. If it is the default one and is absent, the defaults apply.
 func ReadConfig(files fs.FS, l Launch) (Config, error) {
@@ -46,7 +47,9 @@ func ReadConfig(files fs.FS, l Launch) (Config, error) {
 	name, doubt := l.locate(files)
 	content, err := readLimited(files, path.Join(root, name))
 	config := parseConfig(content)
-	config.File, config.Doubt, config.LogFile = name, doubt, path.Join(root, config.LogFile)
+	config.File = name
+	config.Doubt = doubt
+	config.LogFile = path.Join(root, config.LogFile)
 	if info, err := fs.Stat(files, relative(config.LogFile)); err == nil && !info.Mode().IsRegular() {
 		config.Journal = true
 	}
@@ -75,7 +78,8 @@ func parseConfig(content string) Config {
 	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
 		line, _, _ = strings.Cut(line, "#")
 		key, value, assigned := strings.Cut(line, "=")
-		key, value = strings.ToUpper(strings.TrimSpace(key)), strings.Trim(value, " \t\r\n\"")
+		key = strings.ToUpper(strings.TrimSpace(key))
+		value = strings.Trim(value, " \t\r\n\"")
 		switch {
 		case key == "LOG_FILE_NAME" && assigned:
 			noFile = value == "" || isStream(value)

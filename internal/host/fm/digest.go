@@ -86,7 +86,9 @@ func (u *unreported) add(m Message, noted int) {
 	words := m.Words()
 	for i := range u.errors {
 		if e := &u.errors[i]; !u.apart && e.Noted > u.handed && e.Kind == m.Kind && e.words == words {
-			e.Last, e.Count, e.Noted = max(e.Last, m.At), e.Count+1, noted
+			e.Last = max(e.Last, m.At)
+			e.Count = e.Count + 1
+			e.Noted = noted
 			return
 		}
 	}
@@ -100,7 +102,8 @@ func (u *unreported) add(m Message, noted int) {
 // leastMissed is the oldest error that no pattern knows, or else the oldest of the commonest kind. A flood must not
 // push out the line that means something.
 func (u *unreported) leastMissed() int {
-	counts, commonest := map[Kind]int{}, u.errors[0].Kind
+	counts := map[Kind]int{}
+	commonest := u.errors[0].Kind
 	for i, e := range u.errors {
 		if e.Kind == "" {
 			return i

@@ -22,7 +22,8 @@ const (
 	// LogPrecision is how much earlier than the truth a line's timestamp can be.
 	LogPrecision = time.Second
 	// The evidence of a failure is its last lines whatever they say, and earlier ones that read like errors.
-	lastLines, maxLines = 4, 8
+	lastLines = 4
+	maxLines  = 8
 )
 
 // Failure is what Fabric Manager said in a run that failed.
@@ -101,7 +102,8 @@ func (f *Failures) Last(
 		kind, _ := Classify(entry.Text)
 		said = append(said, Message{kind, entry.At, entry.Text})
 	}
-	f.readFor, f.last.Cause = stamp, Message{}
+	f.readFor = stamp
+	f.last.Cause = Message{}
 	if !state.Killed() {
 		f.last.Cause = cause(state, slices.AppendSeq(slices.Clone(said), maps.Values(logged.Latest)), failed)
 	}
@@ -110,7 +112,8 @@ func (f *Failures) Last(
 		if state.AutoRestart {
 			began = began.Add(-lineLead)
 		}
-		f.last.Run, f.last.Lines = RunOf(state), LastLines(began, logged, said...)
+		f.last.Run = RunOf(state)
+		f.last.Lines = LastLines(began, logged, said...)
 	}
 	return f.last, nil
 }

@@ -153,7 +153,8 @@ func readLine(lines *bufio.Reader) (line string, length int64, err error) {
 		piece, err := lines.ReadSlice('\n')
 		length += int64(len(piece))
 		if bytes.IndexByte(piece, 0) >= 0 {
-			line, piece = "", piece[bytes.LastIndexByte(piece, 0)+1:]
+			line = ""
+			piece = piece[bytes.LastIndexByte(piece, 0)+1:]
 		}
 		line += string(piece[:min(len(piece), maxLine-len(line))])
 		if !errors.Is(err, bufio.ErrBufferFull) {

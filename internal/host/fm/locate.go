@@ -68,9 +68,11 @@ func configFlag(argv []string) (name string, flagged bool) {
 		switch {
 		case flag != "-c" && flag != "--config" && flag != "--fm-config-file":
 		case joined:
-			name, flagged = value, true
+			name = value
+			flagged = true
 		case i+1 < len(argv):
-			name, flagged = argv[i+1], true
+			name = argv[i+1]
+			flagged = true
 		default:
 			flagged = true
 		}

@@ -135,8 +135,12 @@ func (l *Log) Read(ctx context.Context, source Source, saved Digest) (Reading, e
 }
 
 func (l *Log) resume(source Source, saved Digest) {
-	l.resumed, l.digest, l.placed, l.journalCursor = true, saved, saved.Noted, saved.Journal
-	l.resumeFrom, l.resumeSince = append(slices.Clone(saved.Former), saved.Cursor), saved.knownUntil()
+	l.resumed = true
+	l.digest = saved
+	l.placed = saved.Noted
+	l.journalCursor = saved.Journal
+	l.resumeFrom = append(slices.Clone(saved.Former), saved.Cursor)
+	l.resumeSince = saved.knownUntil()
 	if cmp.Or(saved.File, source.File) == source.File {
 		l.lastRead = l.resumeSince
 	}
@@ -146,7 +150,8 @@ func (l *Log) resume(source Source, saved Digest) {
 func (l *Log) Poll(ctx context.Context) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	before, named := l.digest, l.named
+	before := l.digest
+	named := l.named
 	if l.lastRead == 0 || l.readFiles(ctx) != nil {
 		return false
 	}
@@ -164,12 +169,15 @@ func (l *Log) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closeAll()
-	l.resumed, l.lastRead, l.errors = false, 0, unreported{apart: l.errors.apart}
+	l.resumed = false
+	l.lastRead = 0
+	l.errors = unreported{apart: l.errors.apart}
 }
 
 func (l *Log) closeAll() {
 	l.close(func(*logFile) bool { return true })
-	l.named, l.held = nil, nil
+	l.named = nil
+	l.held = nil
 }
 
 func (l *Log) readFiles(ctx context.Context) error {
@@ -190,7 +198,8 @@ func (l *Log) readFiles(ctx context.Context) error {
 	if l.ahead.Kind != "" && l.source.PID != 0 && began.Sub(l.source.Started) > clockSlack {
 		l.note(l.ahead)
 	}
-	l.lastRead, l.ahead = began, Message{}
+	l.lastRead = began
+	l.ahead = Message{}
 	return nil
 }
 
@@ -224,7 +233,8 @@ func (l *Log) take(file *logFile, line string) {
 func (l *Log) takeAs(kind Kind, file *logFile, line string) {
 	at, ahead := file.date(l.clock)
 	if kind == Configured {
-		l.sawConfigured, l.ahead = true, Message{}
+		l.sawConfigured = true
+		l.ahead = Message{}
 	}
 	switch {
 	case ahead && kind == Stale && l.sawConfigured:
@@ -248,7 +258,11 @@ func (l *Log) placeCursors() {
 		return
 	}
 	l.placed = d.Noted
-	d.File, d.Cursor, d.Former, d.Journal, d.ReadAt = l.source.File, Cursor{}, nil, l.journalCursor, l.lastRead
+	d.File = l.source.File
+	d.Cursor = Cursor{}
+	d.Former = nil
+	d.Journal = l.journalCursor
+	d.ReadAt = l.lastRead
 	for _, file := range l.open {
 		if file == l.named {
 			d.Cursor = file.cursor

@@ -30,7 +30,8 @@ func (l *Log) adopt(name string) (*logFile, error) {
 		return nil, err
 	}
 	if i := slices.IndexFunc(l.resumeFrom, file.has); i >= 0 {
-		file.cursor, file.since = l.resumeFrom[i], l.resumeSince
+		file.cursor = l.resumeFrom[i]
+		file.since = l.resumeSince
 	}
 	l.open = append(l.open, file)
 	return file, nil
@@ -71,7 +72,8 @@ func (l *Log) readCopy(ctx context.Context, truncated *logFile) {
 	}
 	defer file.Close()
 	if file.has(truncated.cursor) && l.find(file.id) == nil {
-		file.cursor, file.since = truncated.cursor, truncated.since
+		file.cursor = truncated.cursor
+		file.since = truncated.since
 		_ = l.readFile(ctx, file) // the log itself must be read whatever becomes of its copy
 	}
 }
@@ -82,7 +84,8 @@ func (l *Log) adoptHeld() {
 	if l.held != nil && l.held == l.named && path.Dir(l.heldAs) == dir {
 		return
 	}
-	l.held, l.heldAs = nil, ""
+	l.held = nil
+	l.heldAs = ""
 	entries, _ := fs.ReadDir(l.files, relative(dir)) // only root may, and only while it runs
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
@@ -91,7 +94,8 @@ func (l *Log) adoptHeld() {
 			continue
 		}
 		if file, err := l.adopt(name); err == nil {
-			l.held, l.heldAs = file, name
+			l.held = file
+			l.heldAs = name
 			return
 		}
 	}

@@ -156,7 +156,9 @@ func (a *Async[T]) start(ctx context.Context, want Want, read func(context.Conte
 			if err == nil {
 				a.last = value
 			}
-			f.Value, f.Err, f.ended = a.last, err, true
+			f.Value = a.last
+			f.Err = err
+			f.ended = true
 			close(f.done)
 		})
 	}()

@@ -38,7 +38,10 @@ func (c checkpoint) covers(seq uint64) bool { return c.From <= seq && seq <= c.N
 
 // start takes the first record that this process reads.
 func (l *Log) start(first position) {
-	l.started, l.oldest, l.quietFrom, l.checkpointed = true, first, first.seq, first.seq
+	l.started = true
+	l.oldest = first
+	l.quietFrom = first.seq
+	l.checkpointed = first.seq
 	if json.Unmarshal(l.store.Load(), &l.inherited) != nil {
 		l.inherited = checkpoint{}
 	}

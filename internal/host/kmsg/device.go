@@ -79,7 +79,9 @@ func (d *Device) readBatch(fd int, each func(record []byte), overrun func()) (mo
 			return false, err
 		}
 		record := d.ahead[0]
-		d.ahead[0], d.ahead, d.size = nil, d.ahead[1:], d.size-len(record)
+		d.ahead[0] = nil
+		d.ahead = d.ahead[1:]
+		d.size = d.size - len(record)
 		if record == nil {
 			overrun()
 		} else {
@@ -102,7 +104,8 @@ func (d *Device) readAhead(fd int) error {
 		case err != nil:
 			return fmt.Errorf("cannot read the kernel log: %w", err)
 		default:
-			d.ahead, d.size = append(d.ahead, bytes.Clone(d.buffer[:n])), d.size+n
+			d.ahead = append(d.ahead, bytes.Clone(d.buffer[:n]))
+			d.size = d.size + n
 		}
 	}
 	return nil

@@ -14,7 +14,8 @@ const (
 	// slowAfter is how long a recovery may take before the log counts as unread.
 	slowAfter = time.Second
 	// A journal that cannot be read is tried again after firstRetry, and then half as often each time.
-	firstRetry, maxRetries = 15 * time.Second, 8
+	firstRetry = 15 * time.Second
+	maxRetries = 8
 )
 
 // Loss says that records were overwritten before they were read, and that the journal lacks them too.
@@ -62,7 +63,8 @@ func (l *Log) miss(s stretch) {
 	switch last := len(l.missed) - 1; {
 	case s.records() == 0:
 	case last+1 >= maxStretches && s.after.seq >= l.missed[last].before.seq:
-		l.missed[last].before, l.missed[last].noticed = s.before, s.noticed
+		l.missed[last].before = s.before
+		l.missed[last].noticed = s.noticed
 	default:
 		l.missed = append(l.missed, s)
 	}
@@ -71,7 +73,8 @@ func (l *Log) miss(s stretch) {
 // resume notes the records that were overwritten while no process was reading.
 func (l *Log) resume(c Cursor) {
 	if c.Exact && l.inherited.covers(c.Seq) {
-		c.Seq, c.Stamp = l.inherited.Next, l.inherited.Stamp
+		c.Seq = l.inherited.Next
+		c.Stamp = l.inherited.Stamp
 	}
 	if _, hasLoad := l.events[eventKey{code: ModuleLoad}]; !c.Exact && l.started && !hasLoad && !l.lookedBack {
 		l.lookedBack = true
@@ -104,7 +107,8 @@ func (l *Log) recoverMissed(ctx context.Context) {
 	var retry <-chan time.Time
 	for retries := 0; ctx.Err() == nil; {
 		l.mu.Lock()
-		missed, changed := slices.Clone(l.missed), l.changed
+		missed := slices.Clone(l.missed)
+		changed := l.changed
 		l.mu.Unlock()
 		if len(missed) == 0 {
 			select {
@@ -117,11 +121,13 @@ func (l *Log) recoverMissed(ctx context.Context) {
 			}
 		}
 		missed = append(missed, failed[:min(len(failed), maxStretches)]...)
-		failed, retry = nil, nil
+		failed = nil
+		retry = nil
 		if err := l.recover(ctx, missed); err == nil || retries == maxRetries {
 			retries = 0
 		} else {
-			failed, retry = missed, l.clock.After(firstRetry<<retries)
+			failed = missed
+			retry = l.clock.After(firstRetry << retries)
 		}
 	}
 }
@@ -167,7 +173,9 @@ func (l *Log) settle(s *stretchSearch, journalErr error) {
 		l.counts.merge(s.counts)
 		for _, r := range slices.Backward(s.recent) {
 			r.Event = l.dated(r.Event, position{s.before.seq - 1, r.stamp}, s.notBefore)
-			r.Last, r.seqs, r.sealed = min(max(r.Last, r.At), l.clock.Now()), []uint64{r.Seq}, true
+			r.Last = min(max(r.Last, r.At), l.clock.Now())
+			r.seqs = []uint64{r.Seq}
+			r.sealed = true
 			l.recent.add(r)
 		}
 	}
@@ -176,7 +184,8 @@ func (l *Log) settle(s *stretchSearch, journalErr error) {
 	if queued < 0 {
 		return
 	}
-	l.missed, l.settled = slices.Delete(l.missed, queued, queued+1), max(l.settled, s.before.seq)
+	l.missed = slices.Delete(l.missed, queued, queued+1)
+	l.settled = max(l.settled, s.before.seq)
 	if loss, lost := s.loss(journalErr); lost {
 		loss.At = min(max(loss.At, 1), l.clock.Now())
 		l.lose(loss)

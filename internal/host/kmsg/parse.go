@@ -80,7 +80,8 @@ func (p *parser) message(line string) (Event, bool) {
 	if event, ok := match(line); ok {
 		return event, true
 	}
-	first, continues := isFirstFragment(line), len(p.fragments) > 0 && len(p.fragments) < maxFragments
+	first := isFirstFragment(line)
+	continues := len(p.fragments) > 0 && len(p.fragments) < maxFragments
 	if (!first && !continues) || aboutProcess().MatchString(line) {
 		return Event{}, false
 	}

@@ -46,7 +46,8 @@ func (l *Log) search(ctx context.Context, missed []stretch) ([]*stretchSearch, e
 			}
 			s.applyRules(l.Rules, entry)
 			if isEvent {
-				event.Code, event.stamp = l.codeOf(event), entry.Stamp
+				event.Code = l.codeOf(event)
+				event.stamp = entry.Stamp
 				s.note(event, l.Xids)
 			}
 		}
@@ -75,7 +76,8 @@ func (s *stretchSearch) take(entry Entry) bool {
 	case entry.Stamp == s.after.stamp && !s.fromBoot:
 		s.atStart++
 	default:
-		s.inside, s.earliest = s.inside+1, entry.Stamp
+		s.inside = s.inside + 1
+		s.earliest = entry.Stamp
 	}
 	return true
 }
@@ -84,7 +86,8 @@ func (s *stretchSearch) note(event Event, xids xid.Overrides) {
 	if unread := event.stamp != s.after.stamp && event.stamp != s.before.stamp; unread && event.numbered() {
 		s.counts.count(event)
 		if later := s.recent.find(event, xids); later != nil {
-			later.Event, later.Count = event, later.Count+1
+			later.Event = event
+			later.Count = later.Count + 1
 		} else {
 			s.recent.add(&Repeated{Event: event, Count: 1, Last: clock.FromMonotonic(event.stamp)})
 		}
