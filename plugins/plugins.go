@@ -1,4 +1,5 @@
-// Package plugins lists the built-in checks.
+// Package plugins lists the built-in checks, and adapts them to the plugin protocol. Each check is a package of pure
+// functions, and package facts reads the node for all of them.
 package plugins
 
 import (
@@ -7,6 +8,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 	"github.com/fabricwarden/fabricwarden/plugins/driver"
 	"github.com/fabricwarden/fabricwarden/plugins/fabricmanager"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 	"github.com/fabricwarden/fabricwarden/plugins/memory"
 	"github.com/fabricwarden/fabricwarden/plugins/nvswitch"
 	"github.com/fabricwarden/fabricwarden/plugins/pcie"
@@ -27,27 +29,24 @@ type Check interface {
 type Plugin struct {
 	Name       string
 	Conditions []check.Condition
-	New        func(*board.Env) Check
+	// Define returns the check's pure functions. Each call gives a check that has seen no poll yet.
+	Define func(board.Settings) facts.Check
 	// Settings returns the defaults of the check's own keys, and is nil if it has none.
 	Settings func() setting.Table
 }
 
 // BuiltIn are the checks, in the order in which they are shown.
 var BuiltIn = []Plugin{
-	{fabricmanager.Name, fabricmanager.Conditions, maker(fabricmanager.New), fabricmanager.Settings},
-	{persistenced.Name, persistenced.Conditions, maker(persistenced.New), persistenced.Settings},
-	{nvswitch.Name, nvswitch.Conditions, maker(nvswitch.New), nil},
-	{transport.Name, transport.Conditions, maker(transport.New), nil},
-	{driver.Name, driver.Conditions, maker(driver.New), nil},
-	{memory.Name, memory.Conditions, maker(memory.New), nil},
-	{thermal.Name, thermal.Conditions, maker(thermal.New), nil},
-	{pcie.Name, pcie.Conditions, maker(pcie.New), pcie.Settings},
-	{rdma.Name, rdma.Conditions, maker(rdma.New), rdma.Settings},
-	{site.Name, site.Conditions, maker(site.New), nil},
-}
-
-func maker[C Check](newCheck func(*board.Env) C) func(*board.Env) Check {
-	return func(env *board.Env) Check { return builtIn{newCheck(env), env, make(chan struct{}, 1)} }
+	{fabricmanager.Name, fabricmanager.Conditions, fabricmanager.Define, fabricmanager.Settings},
+	{persistenced.Name, persistenced.Conditions, persistenced.Define, persistenced.Settings},
+	{nvswitch.Name, nvswitch.Conditions, nvswitch.Define, nil},
+	{transport.Name, transport.Conditions, transport.Define, nil},
+	{driver.Name, driver.Conditions, driver.Define, nil},
+	{memory.Name, memory.Conditions, memory.Define, nil},
+	{thermal.Name, thermal.Conditions, thermal.Define, nil},
+	{pcie.Name, pcie.Conditions, pcie.Define, pcie.Settings},
+	{rdma.Name, rdma.Conditions, rdma.Define, rdma.Settings},
+	{site.Name, site.Conditions, site.Define, nil},
 }
 
 // FromLog returns what each check makes of a saved log, by its name.

@@ -1,5 +1,5 @@
-// Package board is what the built-in plugins share: the sources that they read, which hardware the node has, and
-// what its GPUs are called.
+// Package board is the vocabulary that the built-in checks share: which hardware the node has, what its GPUs are
+// called, and who can reset them. It reads nothing. Package facts does the reading.
 package board
 
 import (

@@ -1,11 +1,8 @@
 package board
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -31,7 +28,8 @@ func (h Hardware) Inventory(alsoSeen ...string) []check.Device {
 	for _, address := range addresses {
 		if _, listed := Find(devices, address); !listed {
 			device, _ := Find(h.Known, address)
-			device.Entity, device.Address = check.GPU(len(devices)), address
+			device.Entity = check.GPU(len(devices))
+			device.Address = address
 			devices = append(devices, device)
 		}
 	}
@@ -55,23 +53,9 @@ type GPU struct {
 // Reading is what NVML says.
 type Reading struct {
 	shared.Snapshot
-	// Waiting says that the snapshot has not arrived yet.
-	Waiting bool
 	// Usable are the GPUs in service that could be read, and Unread the others. The driver check says why.
 	Usable []GPU
 	Unread []check.Entity
-}
-
-// Read returns the shared GPU snapshot. It never waits for the driver.
-func (e *Env) Read(req check.Request, h Hardware) Reading {
-	if !h.Driver.Loaded {
-		return Reading{Snapshot: shared.Snapshot{Failure: "the NVIDIA driver is not loaded"}}
-	}
-	e.readsGPUs = true
-	s, ready := e.shared.gpus.Get(e.pollRead(req, h.Driver), e)
-	r := h.Name(s)
-	r.Waiting = !ready
-	return r
 }
 
 // Name names the GPUs of a snapshot.
@@ -90,17 +74,6 @@ func (h Hardware) Name(s shared.Snapshot) Reading {
 	return r
 }
 
-// Complete reports whether the snapshot has arrived and describes the GPUs.
-func (r Reading) Complete() bool { return !r.Waiting && r.Problem() == "" }
-
-// Gaps is for conditions that depend on the reading only on some nodes, and so do not name NVML as a source.
-func (r Reading) Gaps(conditions ...check.Condition) []check.Gap {
-	if r.Complete() {
-		return nil
-	}
-	return []check.Gap{{Codes: Codes(conditions...), Reason: r.Problem(), Waiting: r.Waiting}}
-}
-
 // Where returns the GPUs for which test is true.
 func Where(gpus []GPU, test func(GPU) bool) []GPU {
 	return slices.DeleteFunc(slices.Clone(gpus), func(g GPU) bool { return !test(g) })
@@ -113,7 +86,8 @@ func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []c
 	for _, g := range gpus {
 		if what := describe(g); what != "" {
 			o := template
-			o.Entity, o.Message = g.Name, fmt.Sprintf("%s %s", g.Name, template.Message)
+			o.Entity = g.Name
+			o.Message = fmt.Sprintf("%s %s", g.Name, template.Message)
 			o.Evidence = []string{fmt.Sprintf("%s (%s): %s", g.Name, g.Address, what)}
 			found = append(found, o)
 		}
@@ -121,7 +95,8 @@ func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []c
 	if len(found) < len(gpus) || len(found) < 2 {
 		return found
 	}
-	template.Entity, template.Message = check.Node, fmt.Sprintf("each of the %d GPUs %s", len(gpus), template.Message)
+	template.Entity = check.Node
+	template.Message = fmt.Sprintf("each of the %d GPUs %s", len(gpus), template.Message)
 	for _, o := range found {
 		template.Members = append(template.Members, o.Entity)
 	}
@@ -129,27 +104,4 @@ func Each(gpus []GPU, template check.Observation, describe func(GPU) string) []c
 		template.Evidence = append(template.Evidence, o.Evidence...)
 	}
 	return []check.Observation{template}
-}
-
-// ReadNow is for commands, which can wait. It takes the shared snapshot if that is at most maxAge old.
-// With a maxAge of zero it reads everything anew, cold GPUs too.
-func (e *Env) ReadNow(ctx context.Context, known []check.Device, maxAge time.Duration) (Reading, Hardware, error) {
-	now := e.Clock.Now()
-	h, err := e.Hardware(check.Request{NotBefore: now, Devices: known})
-	switch {
-	case err != nil:
-		return Reading{}, h, err
-	case !h.HasGPUs():
-		return Reading{}, h, errors.New("this node has no NVIDIA GPU")
-	case !h.Driver.Loaded:
-		return Reading{}, h, errors.New("the NVIDIA driver is not loaded")
-	}
-	read := shared.Read{NotBefore: now.Add(-maxAge), Timeout: e.NVMLTimeout, Library: h.Driver.Library}
-	read.RepeatFrom = read.NotBefore.Add(-surveyEvery)
-	if maxAge == 0 {
-		read.RepeatFrom = now
-		read.Survey = true
-	}
-	s, err := shared.Fetch(ctx, e.Node.GPUs, e.Clock, e.shared.planRead, read)
-	return h.Name(s), h, err
 }

@@ -1,14 +1,9 @@
 package board
 
 import (
-	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
@@ -22,134 +17,31 @@ type Hardware struct {
 	Bridged bool
 	// Guest says that the node is a virtual machine.
 	Guest bool
+	// Confidential says that it is one whose memory the hypervisor cannot read.
+	Confidential bool
 	// Known are the GPUs of the saved inventory.
 	Known []check.Device
 	// Excused are the GPUs that are out of service on purpose or belong to a virtual machine.
 	Excused []string
-
-	declaredGPUs, declaredSwitches int
-	bridgesUnread                  error
+	// DeclaredGPUs and DeclaredSwitches are the counts in the configuration, or zero.
+	DeclaredGPUs, DeclaredSwitches int
+	// BridgesUnread is why Bridged is not known yet, or nil.
+	BridgesUnread error
 }
 
 // Ignored reports whether the GPU at an address is among Excused.
 func (h Hardware) Ignored(address string) bool { return slices.Contains(h.Excused, address) }
 
-// busScan is the latest scan of PCI, and the latest state of the driver.
-type busScan struct {
-	mu      sync.Mutex
-	scanner platform.Scanner
-	bus     platform.Bus
-	at      check.Uptime
-	guest   bool
-
-	driver   platform.Driver
-	driverAt check.Uptime
-
-	bridges platform.Bridges
-	vpd     follow.Async[bool]
-	vpdRead atomic.Bool
-	bridged atomic.Bool
-}
-
-// gpuCount is how many GPUs the latest scan found for the driver to open, less those at the given addresses.
-func (s *busScan) gpuCount(except ...string) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	count := 0
-	for _, address := range s.bus.GPUs {
-		if !slices.Contains(except, address) {
-			count++
-		}
-	}
-	return count
-}
-
-// hasSwitches goes by the latest scan.
-func (s *busScan) hasSwitches() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.bus.Switches) > 0 || s.bridged.Load()
-}
-
-const firstVPDWait = time.Second
-
-// Hardware scans PCI once for all the checks of a poll, and not for a poll that an event asked for.
-func (e *Env) Hardware(req check.Request) (Hardware, error) {
-	bus, guest, err := e.scanBus(req)
-	if err != nil {
-		return Hardware{}, err
-	}
-	h := Hardware{
-		Bus: bus, Driver: e.driver(req), Known: req.Devices, Guest: guest,
-		Excused:      slices.Concat(e.IgnoreGPUs, bus.PassedThrough),
-		declaredGPUs: e.Settings.GPUs, declaredSwitches: e.NVSwitches,
-	}
-	if len(bus.GPUs) > 0 && len(bus.Switches) == 0 {
-		h.Bridged, h.bridgesUnread = e.bridged(req)
-	}
-	return h, nil
-}
-
-// driver returns the module's state as it was read after req.Now. Checks that are polled together share one read.
-func (e *Env) driver(req check.Request) platform.Driver {
-	s := &e.shared.bus
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.driverAt <= req.Now || req.Now == 0 {
-		s.driverAt = e.Clock.Now()
-		s.driver = platform.ReadDriver(e.Files)
-	}
-	return s.driver
-}
-
-func (e *Env) scanBus(req check.Request) (_ platform.Bus, guest bool, _ error) {
-	s := &e.shared.bus
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.at < req.NotBefore || s.at == 0 {
-		began := e.Clock.Now()
-		bus, err := s.scanner.Scan(e.Files)
-		if err != nil {
-			return platform.Bus{}, false, err
-		}
-		if s.at == 0 {
-			s.guest = platform.IsGuest(e.Files)
-		}
-		s.bus, s.at = bus, began
-	}
-	return s.bus, s.guest, nil
-}
-
-// bridged waits longer for the adapters until they have answered once, since without their answer a B200 board would
-// pass for one that needs no Fabric Manager. After that a sick adapter changes nothing.
-func (e *Env) bridged(req check.Request) (_ bool, unknown error) {
-	s := &e.shared.bus
-	want := e.want(req, "an InfiniBand adapter", "")
-	if !s.vpdRead.Load() {
-		want.Wait = firstVPDWait
-	}
-	result := s.vpd.Get(context.Background(), want, func(context.Context) (bool, error) {
-		return s.bridges.Present(e.Files), nil
-	})
-	if result.Err == nil {
-		s.vpdRead.Store(true)
-		s.bridged.Store(result.Value)
-	} else if !s.vpdRead.Load() {
-		return false, result.Err
-	}
-	return result.Value, nil
-}
-
 // HasGPUs reports whether the node has GPUs of its own, or should have.
 func (h Hardware) HasGPUs() bool {
 	ours := func(address string) bool { return !h.Ignored(address) }
-	return h.declaredGPUs > 0 || slices.ContainsFunc(h.GPUs, ours) ||
+	return h.DeclaredGPUs > 0 || slices.ContainsFunc(h.GPUs, ours) ||
 		slices.ContainsFunc(h.Known, func(d check.Device) bool { return ours(d.Address) })
 }
 
 // HasSwitches reports whether the node has NVSwitches of its own, or should have.
 func (h Hardware) HasSwitches() bool {
-	return len(h.Switches) > 0 || h.Driver.Switches > 0 || h.Bridged || h.declaredSwitches > 0
+	return len(h.Switches) > 0 || h.Driver.Switches > 0 || h.Bridged || h.DeclaredSwitches > 0
 }
 
 // SwitchesUnknown says why it cannot be told yet whether the board has switches, or returns nil. Only a full board
@@ -158,7 +50,7 @@ func (h Hardware) SwitchesUnknown() error {
 	if h.HasSwitches() || len(h.GPUs) < FullBoard {
 		return nil
 	}
-	return h.bridgesUnread
+	return h.BridgesUnread
 }
 
 // Switched reports whether the GPUs' links lead to NVSwitches, the node's own or those of a fabric outside it.

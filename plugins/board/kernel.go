@@ -5,16 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	"github.com/fabricwarden/fabricwarden/internal/xid"
 	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
 )
-
-// Kernel is the kernel log that the checks share.
-func (e *Env) Kernel() *kmsg.Log { return e.shared.kernel }
 
 // LogLost is the driver check's. Where a site turns that off, another check that reads the kernel log takes it over.
 var LogLost = check.Condition{
@@ -28,56 +24,6 @@ var LogLost = check.Condition{
 		"When no job uses the GPUs, test them with `fabricwarden probe`, " +
 		"then run `fabricwarden clear KERNEL_LOG_LOST`. " +
 		"A larger ring (log_buf_len=16M on the kernel's command line) makes it rarer.",
-}
-
-// KernelReader reads the kernel log for one check.
-type KernelReader struct {
-	*kmsg.Reader
-	reportsLoss bool
-	// notBefore is when the hour before the check's very first run began, if that run was in this process.
-	notBefore check.Uptime
-	// Conditions are the check's own, along with LogLost if it has taken that over.
-	Conditions []check.Condition
-}
-
-// KernelReader gives a check the events of its conditions, and any others that it names.
-func (e *Env) KernelReader(name string, conditions []check.Condition, others ...check.Code) *KernelReader {
-	if e.LossReporter == name {
-		conditions = append(slices.Clip(conditions), LogLost)
-	}
-	codes := append(Codes(conditions...), others...)
-	return &KernelReader{
-		Reader: e.Kernel().Reader(codes...), reportsLoss: slices.Contains(codes, LogLost.Code), Conditions: conditions,
-	}
-}
-
-// Kernel reads the kernel log. The events are good even if some are still being recovered. A check that calls it
-// must put something in Learned: since that outlasts a reboot and Memory does not, it tells a new boot from the
-// very first run.
-func (p *Poll) Kernel(reader *KernelReader, saved kmsg.Cursor) kmsg.Reading {
-	if len(p.req.Memory) == 0 && len(p.req.Learned) > 0 {
-		saved = kmsg.Boot
-	}
-	reading, err := reader.Read(saved)
-	p.Note(source.KernelLog, err)
-	// The agent ignores old events on its own first run. After an upgrade it is only the check, or an Xid, that is new.
-	if !saved.Exact && reader.notBefore == 0 {
-		reader.notBefore = p.req.Now.Add(-time.Hour)
-	}
-	reading.Events = slices.DeleteFunc(reading.Events, func(e kmsg.Event) bool {
-		return e.At < reader.notBefore && e.Code != xid.GPULost && e.Code != kmsg.ModuleLoad
-	})
-	for _, e := range reading.Events {
-		p.env.NoteEvent(e.At)
-	}
-	// Lost records do not matter while no driver is loaded: its next load would end any latch that they held.
-	if loss := reading.Loss; loss.At > 0 && reader.reportsLoss && p.Hardware.Driver.Loaded {
-		p.found = append(p.found, check.Observation{
-			Code: LogLost.Code, At: loss.At, Evidence: []string{loss.Why},
-			Message: fmt.Sprintf("the kernel log lost records before they were read (%d at the least)", loss.Records),
-		})
-	}
-	return reading
 }
 
 // Latch observes a kernel event.

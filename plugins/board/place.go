@@ -24,13 +24,14 @@ const (
 )
 
 // Place tells the kind of node.
-func (e *Env) Place(h Hardware, r Reading) Place {
+func (h Hardware) Place(fabricManager Need, r Reading) Place {
+	hostRunsSwitches := h.HasSwitches() && !h.Driver.InContainer
 	onTray := func(address string) bool { return h.IDs[address].OnTray() }
 	inCluster := func(g GPU) bool { return g.Fabric.InCluster() }
 	switch {
-	case e.Confidential():
+	case h.Confidential:
 		return Guest
-	case e.ResetsHere(h):
+	case fabricManager == Required, fabricManager == Auto && hostRunsSwitches:
 		return Host
 	case h.HasSwitches():
 		return Other
@@ -60,7 +61,9 @@ func (p Place) ResetByHand(o *check.Observation) {
 	if p == Host {
 		return
 	}
-	o.Remedy, o.NextStep, o.Cure = check.Operator, resetSteps[p], check.CureReboot
+	o.Remedy = check.Operator
+	o.NextStep = resetSteps[p]
+	o.Cure = check.CureReboot
 	if p == Guest {
 		o.Cure = ""
 	}

@@ -37,9 +37,9 @@ func listEvents(recent []kmsg.Repeated, xids xid.Overrides, devices []check.Devi
 	return events
 }
 
-func xidMetrics(log *kmsg.Log, devices []check.Device) []check.Metric {
-	metrics := board.Counters("xids_total", "Xids in the kernel log, harmless ones too.", "xid", log.Counts(kmsg.Xid))
-	counts := log.CountsByDevice(kmsg.Xid)
+func xidMetrics(log kmsg.History, devices []check.Device) []check.Metric {
+	metrics := board.Counters("xids_total", "Xids in the kernel log, harmless ones too.", "xid", log.Xids)
+	counts := log.XidsByDevice
 	inOrder := func(a, b kmsg.Series) int { return cmp.Or(cmp.Compare(a.Address, b.Address), a.Number-b.Number) }
 	for _, series := range slices.SortedFunc(maps.Keys(counts), inOrder) {
 		name := string(deviceName(series.Address, devices))

@@ -15,34 +15,35 @@ const linksOfEach = "NVLinks up on its best GPU"
 
 // evaluateBoard compares the node with how such boards are built. What was there once and has gone is another
 // finding, so this counts the most that was ever seen.
-func evaluateBoard(f facts, known *learned, devices []check.Device) []check.Observation {
-	h := f.hardware
+func evaluateBoard(v view, known *learned, devices []check.Device) []check.Observation {
+	h := v.hardware
 	// Whoever hands devices to virtual machines decides what is left here.
-	if !f.reading.Complete() || len(h.PassedThrough) > 0 {
+	if !v.nvml.OK() || len(h.PassedThrough) > 0 {
 		return nil
 	}
-	switched := h.Switched(f.reading)
-	gpus := len(devices) + absentOnPurpose(f, devices)
-	missingGPUs := lacksGPUs(f, gpus, switched)
-	lacks := slices.Concat(missingGPUs, lacksSwitches(f, gpus))
-	for _, g := range f.reading.Usable {
+	switched := h.Switched(v.reading)
+	gpus := len(devices) + absentOnPurpose(v, devices)
+	missingGPUs := lacksGPUs(v, gpus, switched)
+	lacks := slices.Concat(missingGPUs, lacksSwitches(v, gpus))
+	for _, g := range v.reading.Usable {
 		if !g.MIG {
 			known.Links = max(known.Links, g.LinksUp())
 		}
 	}
 	var found []check.Observation
 	switch {
-	case f.settings.NVLinksPerGPU > 0:
+	case v.settings.NVLinksPerGPU > 0:
 	case switched:
 		// On switches, a GPU with no link or with fewer than its siblings is NVLINK_DOWN.
-		if known.Links > 0 && (len(devices) >= board.FullBoard || h.HasSwitches()) {
+		wholeBoard := len(devices) >= board.FullBoard || h.HasSwitches()
+		if wholeBoard && known.Links > 0 {
 			lacks = append(lacks, outOf(known.Links, h.Model().Links, linksOfEach)...)
 		}
-	case !allCanLink(f, len(devices)):
+	case !allCanLink(v, len(devices)):
 	case len(devices) == board.HalfBoard && known.Links < h.Model().Links:
 		lacks = append(lacks, outOf(known.Links, h.Model().Links, linksOfEach)...)
 	default:
-		found = fewerLinks(f)
+		found = fewerLinks(v)
 	}
 	if lacks == nil {
 		return found
@@ -64,26 +65,29 @@ func evaluateBoard(f facts, known *learned, devices []check.Device) []check.Obse
 	})
 }
 
-func absentOnPurpose(f facts, devices []check.Device) int {
+func absentOnPurpose(v view, devices []check.Device) int {
 	present := func(address string) bool {
 		_, found := board.Find(devices, address)
 		return found
 	}
-	return len(slices.DeleteFunc(slices.Clone(f.settings.IgnoreGPUs), present))
+	return len(slices.DeleteFunc(slices.Clone(v.settings.IgnoreGPUs), present))
 }
 
 // isPartition reports whether the node may be a guest that was given part of a board.
 func isPartition(h board.Hardware, gpus int) bool {
-	return h.Guest && (gpus <= board.HalfBoard || !h.HasSwitches()) && gpus < board.FullBoard
+	if !h.Guest || gpus >= board.FullBoard {
+		return false
+	}
+	return gpus <= board.HalfBoard || !h.HasSwitches()
 }
 
 // A board has four switches on PCI from Hopper on, and six before. A node with more has two boards.
 const fewestSwitches, mostSwitches = 4, 6
 
-func lacksGPUs(f facts, gpus int, switched bool) []string {
-	h := f.hardware
+func lacksGPUs(v view, gpus int, switched bool) []string {
+	h := v.hardware
 	switch {
-	case f.settings.GPUs > 0 || isPartition(h, gpus):
+	case v.settings.GPUs > 0 || isPartition(h, gpus):
 		return nil
 	case len(h.Switches) > mostSwitches:
 		return outOf(gpus, 2*board.FullBoard, "GPUs")
@@ -92,21 +96,21 @@ func lacksGPUs(f facts, gpus int, switched bool) []string {
 	case h.Model().Name != "" && !switched && gpus == board.HalfBoard-1:
 		return outOf(gpus, board.HalfBoard, "GPUs")
 	}
-	return nil // GPUs that wait for switches which are not here belong to a guest
+	return nil // GPUs that wait for switches which are not here belong to a guest.
 }
 
-func lacksSwitches(f facts, gpus int) []string {
-	switches := max(len(f.hardware.Switches), f.hardware.Driver.Switches)
+func lacksSwitches(v view, gpus int) []string {
+	switches := max(len(v.hardware.Switches), v.hardware.Driver.Switches)
 	// GPUs with links up or a fabric state may use switches that a hypervisor has, and MIG takes the links away.
 	mayBeElsewhere := func(g board.GPU) bool { return hasLinks(g) || g.MIG || g.Fabric.State != gpu.NoFabric }
 	switch {
-	case f.settings.NVSwitches > 0 || isPartition(f.hardware, gpus):
+	case v.settings.NVSwitches > 0 || isPartition(v.hardware, gpus):
 		return nil
-	case switches <= 0 && (gpus <= board.HalfBoard || slices.ContainsFunc(f.reading.Usable, mayBeElsewhere)):
+	case switches <= 0 && (gpus <= board.HalfBoard || slices.ContainsFunc(v.reading.Usable, mayBeElsewhere)):
 		return nil
 	}
-	built := f.hardware.Model().Switches
-	if f.hardware.Model().Name == "" && switches > 0 {
+	built := v.hardware.Model().Switches
+	if v.hardware.Model().Name == "" && switches > 0 {
 		built = fewestSwitches
 	}
 	return outOf(max(switches, 0), built, "NVSwitches")
@@ -120,24 +124,28 @@ func outOf(count, built int, what string) []string {
 }
 
 // allCanLink is for GPUs that are linked directly. Each loses links when a peer is away or in MIG mode.
-func allCanLink(f facts, gpus int) bool {
+func allCanLink(v view, gpus int) bool {
 	inMIG := func(g board.GPU) bool { return g.MIG }
-	return !f.hardware.Guest && len(f.reading.Usable) == gpus && !slices.ContainsFunc(f.reading.Usable, inMIG)
+	return !v.hardware.Guest && len(v.reading.Usable) == gpus && !slices.ContainsFunc(v.reading.Usable, inMIG)
 }
 
 // fewerLinks compares each GPU with the others of its model. A card with no link may simply have no bridge.
-func fewerLinks(f facts) []check.Observation {
-	h, usable := f.hardware, f.reading.Usable
+func fewerLinks(v view) []check.Observation {
+	h := v.hardware
+	usable := v.reading.Usable
 	var all []check.Entity
 	most := map[platform.DeviceID]int{}
 	for _, g := range usable {
 		id := h.IDs[g.Address]
-		all, most[id] = append(all, g.Name), max(most[id], g.LinksUp())
+		all = append(all, g.Name)
+		most[id] = max(most[id], g.LinksUp())
 	}
 	var found []check.Observation
 	for _, g := range usable {
 		id := h.IDs[g.Address]
-		if onBoard := id.Model().Links > 0; (hasLinks(g) || onBoard) && g.LinksUp() < most[id] {
+		onBoard := id.Model().Links > 0
+		shouldLink := onBoard || hasLinks(g)
+		if shouldLink && g.LinksUp() < most[id] {
 			found = append(found, check.Observation{
 				Code: incomplete.Code, Entity: g.Name, Members: all,
 				Message:  fmt.Sprintf("%s has %d of %d NVLinks up", g.Name, g.LinksUp(), most[id]),

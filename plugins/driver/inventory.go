@@ -12,18 +12,18 @@ import (
 )
 
 // inventory names the GPUs, and keeps the identity of each from when it was last known.
-func inventory(f facts) []check.Device {
+func inventory(v view) []check.Device {
 	var fallen []string
-	for _, e := range f.events {
+	for _, e := range v.events {
 		// A GPU that fell off the bus before the first poll is known only from the kernel log.
-		if e.Code == gpuLost.Code && len(f.hardware.Known) == 0 {
+		if e.Code == gpuLost.Code && len(v.hardware.Known) == 0 {
 			fallen = append(fallen, e.Address)
 		}
 	}
-	devices := f.hardware.Inventory(fallen...)
+	devices := v.hardware.Inventory(fallen...)
 	for i, d := range devices {
-		g, _ := read(f, d)
-		devices[i] = identify(d, g, f.log.About(d.Address))
+		g, _ := read(v, d)
+		devices[i] = identify(d, g, v.log.Devices[d.Address])
 	}
 	return devices
 }
@@ -33,9 +33,12 @@ func identify(d check.Device, g gpu.GPU, logged kmsg.About) check.Device {
 	if g.UUID != "" && g.UUID != d.UUID {
 		d = check.Device{Entity: d.Entity, Address: d.Address, UUID: g.UUID}
 	}
-	d.UUID, d.Serial, d.Slot = cmp.Or(d.UUID, logged.UUID), cmp.Or(g.Serial, d.Serial), cmp.Or(g.Slot, d.Slot)
+	d.UUID = cmp.Or(d.UUID, logged.UUID)
+	d.Serial = cmp.Or(g.Serial, d.Serial)
+	d.Slot = cmp.Or(g.Slot, d.Slot)
 	d.Serial = cmp.Or(d.Serial, logged.Serial)
-	d.Model, d.VBIOS = cmp.Or(g.Product.Model, d.Model), cmp.Or(g.Product.VBIOS, d.VBIOS)
+	d.Model = cmp.Or(g.Product.Model, d.Model)
+	d.VBIOS = cmp.Or(g.Product.VBIOS, d.VBIOS)
 	return d
 }
 

@@ -18,15 +18,15 @@ var troubles = map[check.Code]string{
 	unrecognised.Code:   "reported an error that needs a look",
 }
 
-func evaluateKernel(f facts, m *memory, devices []check.Device) []check.Observation {
+func evaluateKernel(v view, m *memory, devices []check.Device) []check.Observation {
 	var found []check.Observation
-	for _, e := range f.events {
-		entity, ours := f.hardware.GPUOf(e, devices)
+	for _, e := range v.events {
+		entity, ours := v.hardware.GPUOf(e, devices)
 		switch {
 		case e.Kind == kmsg.ResetWanted:
-			found = append(found, placeReset(f, m, e, devices)...)
+			found = append(found, placeReset(v, m, e, devices)...)
 		case ours && troubles[e.Code] != "":
-			found = append(found, observe(e, entity, f.settings.Xids))
+			found = append(found, observe(e, entity, v.settings.Xids))
 		}
 	}
 	return found
@@ -69,29 +69,32 @@ var resetCauses = []check.Code{
 
 // placeReset handles a line that asks for a reset and names no GPU. It is a finding on the node only if neither an
 // earlier line nor NVML says which GPU it is.
-func placeReset(f facts, m *memory, e kmsg.Event, devices []check.Device) []check.Observation {
-	if cause, found := f.latestOf(devices, resetCauses...); found {
-		entity, ours := f.hardware.GPUOf(cause, devices)
+func placeReset(v view, m *memory, e kmsg.Event, devices []check.Device) []check.Observation {
+	if cause, found := v.latestOf(devices, resetCauses...); found {
+		entity, ours := v.hardware.GPUOf(cause, devices)
 		if !ours {
 			return nil
 		}
 		o := board.Latch(e, entity, fmt.Sprintf("the GPU at %s %s", cause.Address, troubles[e.Code]))
-		o.Evidence, o.Routine = []string{cause.Line, e.Line}, xid.Routine(cause.Number, cause.Detail)
+		o.Evidence = []string{cause.Line, e.Line}
+		o.Routine = xid.Routine(cause.Number, cause.Detail)
 		return []check.Observation{o}
 	}
 	o := board.Latch(e, check.Node, resetOfUnnamedGPU)
 	troubled := func(g gpu.GPU) bool { return g.Err != gpu.OK || xid.ForAction(g.Recovery) != "" }
 	switch {
-	case e.Seq < m.ResetsPlaced:
-	case f.reading.Waiting:
+	case e.Seq < m.ResetsPlaced: // An earlier poll has settled it.
+	case v.nvml.Pending():
 		return nil
-	case slices.ContainsFunc(f.reading.GPUs, troubled):
-		m.ResetsPlaced, m.ResetShownByNVML = e.Seq+1, true
-	case f.reading.Complete() && f.reading.Started < e.At:
-		o.Rule = check.HoldFor(check.Stuck) // pending, which has the agent ask for a newer read
+	case slices.ContainsFunc(v.reading.GPUs, troubled):
+		m.ResetsPlaced = e.Seq + 1
+		m.ResetShownByNVML = true
+	case v.nvml.OK() && v.reading.Started < e.At:
+		o.Rule = check.HoldFor(check.Stuck) // The finding stays pending, so the agent asks for a newer read.
 		return []check.Observation{o}
 	default:
-		m.ResetsPlaced, m.ResetShownByNVML = e.Seq+1, false
+		m.ResetsPlaced = e.Seq + 1
+		m.ResetShownByNVML = false
 	}
 	if m.ResetShownByNVML {
 		return nil
@@ -100,12 +103,14 @@ func placeReset(f facts, m *memory, e kmsg.Event, devices []check.Device) []chec
 }
 
 // latestOf returns the latest line with one of the codes about one of the devices, since that was last reset.
-func (f facts) latestOf(devices []check.Device, codes ...check.Code) (latest kmsg.Event, found bool) {
+func (v view) latestOf(devices []check.Device, codes ...check.Code) (latest kmsg.Event, found bool) {
 	for _, d := range devices {
 		for _, code := range codes {
-			e, logged := f.log.Latest(code, d.Address)
-			if logged && e.At > f.lastReset(d.Entity) && e.Seq >= latest.Seq {
-				latest, found = e, true
+			e, logged := v.log.Latest(code, d.Address)
+			sinceReset := logged && e.At > v.req.LastResetOf(d.Entity)
+			if sinceReset && e.Seq >= latest.Seq {
+				latest = e
+				found = true
 			}
 		}
 	}

@@ -22,9 +22,11 @@ func (m *memory) noteLoad(d platform.Driver, events []kmsg.Event, now check.Upti
 		instance = d.Instance
 	}
 	i := slices.IndexFunc(events, func(e kmsg.Event) bool { return e.Code == kmsg.ModuleLoad })
-	if i >= 0 && events[i].Seq >= m.Cursor.Seq {
+	newlyLogged := i >= 0 && events[i].Seq >= m.Cursor.Seq
+	newInstance := m.Instance != "" && m.Instance != instance
+	if newlyLogged {
 		m.Loaded = m.loadBegan(events[i].At, events)
-	} else if d.Loaded && m.Instance != "" && m.Instance != instance {
+	} else if d.Loaded && newInstance {
 		m.Loaded = m.loadBegan(now, events)
 	}
 	m.Instance = instance

@@ -10,9 +10,16 @@ import (
 // longestStart caps a unit's own start timeout, which may be infinite.
 const longestStart = 15 * time.Minute
 
+// The codes of this check's own reasons why Fabric Manager cannot start.
+const (
+	codeVersionMismatch     check.Code = "FABRIC_MANAGER_VERSION_MISMATCH"
+	codePrerequisiteMissing check.Code = "FABRIC_MANAGER_PREREQUISITE_MISSING"
+	codeBadConfig           check.Code = "FABRIC_MANAGER_BAD_CONFIG"
+)
+
 // reasonsNotToStart are the causes that keep Fabric Manager down however often it is started.
 var reasonsNotToStart = []check.Code{
-	"FABRIC_MANAGER_VERSION_MISMATCH", "FABRIC_MANAGER_PREREQUISITE_MISSING", "FABRIC_MANAGER_BAD_CONFIG",
+	codeVersionMismatch, codePrerequisiteMissing, codeBadConfig,
 	"NVSWITCH_MISSING", "DRIVER_NOT_LOADED", "DRIVER_LIBRARY_MISMATCH",
 }
 
@@ -83,32 +90,28 @@ var (
 			"run `systemctl unmask nvidia-fabricmanager` and `fabricwarden repair --strategy fabric-reset`.",
 	}
 	versionMismatch = check.Condition{
-		Code: "FABRIC_MANAGER_VERSION_MISMATCH", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
+		Code: codeVersionMismatch, Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
 		CausedBy: []check.Code{"DRIVER_LIBRARY_MISMATCH"},
 		Sources:  source.Of(source.Systemd, source.FMJournal, source.FMProgram),
 		Meaning:  "Fabric Manager refuses to start because its version is not the driver's. No restart can cure that.",
 		Evidence: "Its own message in the journal, or the version of its program on disk once it has failed.",
-		NextStep: "Compare `nv-fabricmanager --version` with `cat /sys/module/nvidia/version`, " +
-			"install the package that matches, and start Fabric Manager with " + startAgain + ". " +
-			"If a newer driver is installed but not loaded, drain the node and reboot it instead.",
+		NextStep: mendThenStart(codeVersionMismatch, startAgain),
 	}
 	prerequisiteMissing = check.Condition{
-		Code: "FABRIC_MANAGER_PREREQUISITE_MISSING", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
+		Code: codePrerequisiteMissing, Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
 		CausedBy: []check.Code{"DRIVER_NOT_LOADED", "NVSWITCH_MISSING"},
 		Sources:  source.Of(source.Systemd, source.FMJournal),
 		Meaning:  "Fabric Manager cannot reach the switches. On B200 and B300 it needs ib_umad, mlx5_ib and nvlsm.",
 		Evidence: "It exited after naming a missing module or program, or found nothing to do on a board with " +
 			"switches. On B200 and B300, also any failed start while ib_umad or nvlsm is absent.",
-		NextStep: "Run `modprobe -a ib_umad mlx5_ib`, install the nvlsm and infiniband-diags packages, " +
-			"then run " + startAgain + ".",
+		NextStep: mendThenStart(codePrerequisiteMissing, startAgain),
 	}
 	badConfig = check.Condition{
-		Code: "FABRIC_MANAGER_BAD_CONFIG", Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
+		Code: codeBadConfig, Severity: check.Fatal, Rule: check.Now(), Remedy: check.Operator,
 		Sources:  source.Of(source.Systemd, source.FMJournal),
 		Meaning:  "Fabric Manager refuses its configuration file.",
 		Evidence: "Its own message, which names the item.",
-		NextStep: "Correct the item in /usr/share/nvidia/nvswitch/fabricmanager.cfg, " +
-			"then run " + startAgain + ".",
+		NextStep: mendThenStart(codeBadConfig, startAgain),
 	}
 	configFailed = check.Condition{
 		Code: "FABRIC_MANAGER_CONFIG_FAILED", Severity: check.Fatal,

@@ -15,17 +15,17 @@ var codes = map[fm.Kind]check.Code{
 }
 
 // events returns the errors that no earlier report had: those of the log, and the last words of a failed run.
-func (m *memory) events(f facts) []check.Event {
+func (m *memory) events(v view) []check.Event {
 	var events []check.Event
-	for _, e := range f.errors {
-		events = append(events, f.event(e))
+	for _, e := range v.errors {
+		events = append(events, v.event(e))
 	}
-	if f.causePending {
+	if v.causePending {
 		return events
 	}
-	lines := slices.DeleteFunc(slices.Clone(f.failure.Lines), func(line fm.Message) bool { return !line.IsError() })
+	lines := slices.DeleteFunc(slices.Clone(v.failure.Lines), func(line fm.Message) bool { return !line.IsError() })
 	if len(lines) == 0 {
-		lines = f.failure.Lines[max(0, len(f.failure.Lines)-1):]
+		lines = v.failure.Lines[max(0, len(v.failure.Lines)-1):]
 	}
 	reported := m.LastWordsAt
 	for _, line := range lines {
@@ -33,23 +33,23 @@ func (m *memory) events(f facts) []check.Event {
 			return logged.At.Sub(line.At).Abs() <= 2*fm.LogPrecision && logged.SaysTheSame(line)
 		}
 		if line.At > reported && !slices.ContainsFunc(m.Log.Errors, inLog) {
-			events = append(events, f.event(fm.Error{Message: line, Last: line.At, Count: 1}))
+			events = append(events, v.event(fm.Error{Message: line, Last: line.At, Count: 1}))
 		}
 		m.LastWordsAt = max(m.LastWordsAt, line.At)
 	}
 	return events
 }
 
-func (f facts) event(e fm.Error) check.Event {
+func (v view) event(e fm.Error) check.Event {
 	code := codes[e.Kind]
 	switch {
-	case e.Kind == fm.NothingToDo && f.hardware.BoardLacksSwitches():
+	case e.Kind == fm.NothingToDo && v.hardware.BoardLacksSwitches():
 		code = codes[fm.WrongTopology]
-	case e.Kind == fm.Prerequisite && f.running():
-		code = "" // it does without
+	case e.Kind == fm.Prerequisite && v.running():
+		code = "" // Fabric Manager does without it.
 	}
 	return check.Event{
-		Kind: check.EventFabricManager, Entity: check.Entity(f.unit.Name), Code: code,
+		Kind: check.EventFabricManager, Entity: check.Entity(v.unit.Name), Code: code,
 		Summary: e.Words(), Line: e.Text, At: e.At, Last: e.Last, Count: e.Count,
 	}
 }

@@ -26,107 +26,113 @@ type failedStart struct {
 
 func (s *failedStart) note(failure fm.Failure, now check.Uptime) {
 	if failure.Run != s.Run {
-		s.Run, s.Before = failure.Run, s.Words
+		s.Run = failure.Run
+		s.Before = s.Words
 	}
 	if words := failure.Checksum(); words != s.Words {
-		s.Words, s.Since = words, now
+		s.Words = words
+		s.Since = now
 	}
 }
 
 func (s *failedStart) repeated() bool { return s.Words != 0 && s.Words == s.Before }
 
 // noteStart remembers how the latest start failed, until one works.
-func (m *memory) noteStart(f facts) {
-	if !f.ours() || f.causePending {
+func (m *memory) noteStart(v view) {
+	if !v.ours() || v.causePending {
 		return
 	}
-	u := f.unit
+	u := v.unit
 	configured := m.Log.Latest[fm.Configured].At >= max(1, u.Started.Add(-fm.LogPrecision))
-	failure, stayedUp := m.residentFailure(f)
+	worksNow := v.running() && (configured || v.now.Sub(u.Up) >= shortRun)
+	workedBeforeItEnded := u.Up >= u.Started && (configured || u.Down.Sub(u.Up) >= shortRun)
+	failure, stayedUp := m.residentFailure(v)
 	switch {
 	case stayedUp:
-		m.Failed.note(failure, f.now)
-	case f.running() && (configured || f.now.Sub(u.Up) >= shortRun):
+		m.Failed.note(failure, v.now)
+	case worksNow:
 		m.Failed = failedStart{}
-	case f.failure.Run != fm.RunOf(u):
-	case u.Up >= u.Started && (configured || u.Down.Sub(u.Up) >= shortRun):
+	case v.failure.Run != fm.RunOf(u): // The latest run has not failed.
+	case workedBeforeItEnded:
 		m.Failed = failedStart{}
 	default:
-		m.Failed.note(f.failure, f.now)
+		m.Failed.note(v.failure, v.now)
 	}
 }
 
 // residentFailure is that of a run that failed to configure the fabric and stayed up.
-func (m *memory) residentFailure(f facts) (fm.Failure, bool) {
-	line, failed := m.failedToConfigure(f.started())
-	if !failed || !f.running() {
+func (m *memory) residentFailure(v view) (fm.Failure, bool) {
+	line, failed := m.failedToConfigure(v.started())
+	if !failed || !v.running() {
 		return fm.Failure{}, false
 	}
-	return fm.Failure{Run: fm.RunOf(f.unit), Cause: line, Lines: fm.LastLines(f.started(), m.Log)}, true
+	return fm.Failure{Run: fm.RunOf(v.unit), Cause: line, Lines: fm.LastLines(v.started(), m.Log)}, true
 }
 
 // giveUp keeps a start that has failed twice in the same way from being tried so again. A reset may still help,
 // unless one came between the failures, and then a reboot may.
-func (m *memory) giveUp(f facts, o *check.Observation) {
-	if !m.Failed.repeated() || m.Failed.Run != fm.RunOf(f.unit) {
+func (m *memory) giveUp(v view, f *finding) {
+	if !m.Failed.repeated() || m.Failed.Run != fm.RunOf(v.unit) {
 		return
 	}
-	o.Remedy = check.Operator
+	f.Remedy = check.Operator
 	switch {
-	case f.lastReset >= m.Failed.Since:
-		o.Cure = check.CureReboot
-	case !f.running() && vetoes(f) == nil:
-		o.Remedy = check.FabricReset
+	case v.lastReset >= m.Failed.Since:
+		f.Cure = check.CureReboot
+	case !v.running() && vetoes(v) == nil:
+		f.Remedy = check.FabricReset
 	}
-	o.NextStep = "Two starts in a row failed with the same words, so another like them would too. " +
-		"Mend what the evidence names, then run " + m.startCommand(f) + "."
+	f.circumstance = failedTwice
 }
 
 // lastWords are the last lines of the run that is down, even if it left none in the journal.
-func (m *memory) lastWords(f facts) []string {
-	if f.failure.Run == fm.RunOf(f.unit) {
-		return f.failure.Evidence()
+func (m *memory) lastWords(v view) []string {
+	if v.failure.Run == fm.RunOf(v.unit) {
+		return v.failure.Evidence()
 	}
-	if f.unit.Phase() == unit.Stopped {
-		return fm.Failure{Cause: f.failure.Cause}.Evidence()
+	if v.unit.Phase() == unit.Stopped {
+		return fm.Failure{Cause: v.failure.Cause}.Evidence()
 	}
-	began := max(f.unit.Started, m.Configurer.Started)
-	return fm.Failure{Cause: f.failure.Cause, Lines: fm.LastLines(began, m.Log)}.Evidence()
+	began := max(v.unit.Started, m.Configurer.Started)
+	return fm.Failure{Cause: v.failure.Cause, Lines: fm.LastLines(began, m.Log)}.Evidence()
 }
 
 // switchesAtFault reports whether the nvswitch check will name the cause of the failure.
-func (f facts) switchesAtFault() bool {
-	return f.failure.Cause.Kind == fm.WrongTopology || (f.failure.Run != "" && f.hardware.BoardLacksSwitches())
+func (v view) switchesAtFault() bool {
+	return v.failure.Cause.Kind == fm.WrongTopology || (v.failure.Run != "" && v.hardware.BoardLacksSwitches())
 }
 
-func (m *memory) whyItFailed(f facts) []check.Observation {
-	var o check.Observation
-	line, evidence := f.failure.Cause, slices.Concat(f.lacking, f.failure.Evidence())
+// whyItFailed names the cause that keeps Fabric Manager from starting, if this check knows one.
+func whyItFailed(v view) []finding {
+	line := v.failure.Cause
+	cause := finding{circumstance: cannotStart}
+	evidence := slices.Concat(v.lacking, v.failure.Evidence())
 	switch {
 	case line.Kind == fm.VersionMismatch:
-		o = observeLine(line)
-		if f.installed != "" && f.installed == f.hardware.Driver.Version {
-			o.NextStep = "The versions match now, at " + f.installed + ". Start Fabric Manager with " + startAgain + "."
+		cause.Observation = observeLine(line)
+		if v.installed != "" && v.installed == v.hardware.Driver.Version {
+			cause.circumstance = versionsMatchNow
 		}
-	case f.switchesAtFault():
+	case v.switchesAtFault():
 		return nil
-	case line.Kind == fm.Prerequisite && len(f.hardware.Switches) > 0:
-		o = observeLine(line)
-		o.NextStep = "Install the program or load the module that the evidence names, then run " + startAgain + "."
+	case line.Kind == fm.Prerequisite && len(v.hardware.Switches) > 0:
+		cause.Observation = observeLine(line)
+		cause.circumstance = switchesOnPCI
 	case line.Kind == fm.BadConfig, line.Kind == fm.Prerequisite:
-		o = observeLine(line)
-	case len(f.lacking) > 0 && !f.mismatched():
-		message := "Fabric Manager cannot start: " + strings.Join(f.lacking, ", and ")
-		o = check.Observation{Code: prerequisiteMissing.Code, Message: message}
+		cause.Observation = observeLine(line)
+	case len(v.lacking) > 0 && !v.mismatched():
+		cause.Code = prerequisiteMissing.Code
+		cause.Message = "Fabric Manager cannot start: " + strings.Join(v.lacking, ", and ")
 	case line.Kind == fm.NothingToDo:
-		o = observeLine(line)
-	case f.mismatched() && f.unit.Phase() == unit.Crashed:
-		message := fmt.Sprintf("Fabric Manager %s does not match driver %s", f.installed, f.hardware.Driver.Version)
-		o = check.Observation{Code: versionMismatch.Code, Message: message}
-		evidence = slices.Concat([]string{f.unit.Evidence()}, f.failure.Evidence())
+		cause.Observation = observeLine(line)
+	case v.mismatched() && v.unit.Phase() == unit.Crashed:
+		cause.Code = versionMismatch.Code
+		cause.Message = fmt.Sprintf("Fabric Manager %s does not match driver %s",
+			v.installed, v.hardware.Driver.Version)
+		evidence = slices.Concat([]string{v.unit.Evidence()}, v.failure.Evidence())
 	default:
 		return nil
 	}
-	o.Evidence, o.NextStep = evidence, strings.ReplaceAll(nextStep(o), startAgain, m.startCommand(f))
-	return []check.Observation{o}
+	cause.Evidence = evidence
+	return []finding{cause}
 }

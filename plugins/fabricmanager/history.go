@@ -16,15 +16,22 @@ const driverLoadWait = 10 * time.Second
 
 // unseenRestart observes a restart from before the agent first ran in this boot, of which only the log tells. It is
 // dated by the log, so the agent takes one of long ago for history.
-func (m *memory) unseenRestart(f facts) []check.Observation {
-	before, latest := m.Log.ConfiguredBefore, m.Log.Latest[fm.Configured]
-	began := f.started().Add(-fm.LogPrecision)
-	if !f.running() || m.Earlier || before == 0 || before >= began || latest.At < began {
+func (m *memory) unseenRestart(v view) []check.Observation {
+	before := m.Log.ConfiguredBefore
+	latest := m.Log.Latest[fm.Configured]
+	began := v.started().Add(-fm.LogPrecision)
+	if !v.running() || m.Earlier {
 		return nil
 	}
-	mayBeReset := f.lastReset > before.Add(fm.LogPrecision) ||
-		(f.lastReset == 0 && f.now.Sub(m.Configurer.Seen) < driverLoadWait)
-	if mayBeReset || !f.hardware.HopperOrLater(f.snapshot()) {
+	byAnotherRun := before != 0 && before < began
+	byThisRun := latest.At >= began
+	if !byAnotherRun || !byThisRun {
+		return nil
+	}
+	resetSince := v.lastReset > before.Add(fm.LogPrecision)
+	loadNotDatedYet := v.lastReset == 0 && v.now.Sub(m.Configurer.Seen) < driverLoadWait
+	mayBeReset := resetSince || loadNotDatedYet
+	if mayBeReset || !v.hardware.HopperOrLater(v.gpus) {
 		return nil
 	}
 	o := quote(restarted, latest, restartedMessage)
@@ -44,11 +51,13 @@ type resets struct {
 }
 
 // since returns a moment after which all GPUs were reset, or zero. GPUs that had never registered prove nothing.
-func (r *resets) since(f facts, m *memory) check.Uptime {
-	if f.running() && (m.Registered > 0 || !f.hardware.HopperOrLater(shared.Snapshot{})) {
+func (r *resets) since(v view, m *memory) check.Uptime {
+	// While Fabric Manager runs, all that is left to note is the first registration, on a board that has any.
+	nothingToNote := m.Registered > 0 || !v.hardware.HopperOrLater(shared.Snapshot{})
+	if v.running() && nothingToNote {
 		return 0
 	}
-	s := f.snapshot()
+	s := v.gpus
 	completed := func(g gpu.GPU) bool { return g.Fabric.State == gpu.Completed }
 	waiting := func(g gpu.GPU) bool { return g.Fabric.Waiting() }
 	if slices.ContainsFunc(s.GPUs, completed) && !slices.ContainsFunc(s.GPUs, waiting) {
@@ -63,8 +72,8 @@ func (r *resets) since(f facts, m *memory) check.Uptime {
 	}
 	// No reset succeeds while Fabric Manager holds the GPUs.
 	began := max(m.Registered, r.registeredAt, m.Log.Latest[fm.Stale].At)
-	if f.ours() && f.unit.Down < s.Started {
-		began = max(began, f.unit.Down)
+	if v.ours() && v.unit.Down < s.Started {
+		began = max(began, v.unit.Down)
 	}
 	m.Registered = 0
 	return began

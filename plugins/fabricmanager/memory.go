@@ -1,6 +1,7 @@
 package fabricmanager
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -44,11 +45,11 @@ type run struct {
 }
 
 // started is when the present run began.
-func (f facts) started() check.Uptime {
-	if f.ours() && f.unit.Started > 0 {
-		return min(f.unit.Started, f.process.Started)
+func (v view) started() check.Uptime {
+	if v.ours() && v.unit.Started > 0 {
+		return min(v.unit.Started, v.process.Started)
 	}
-	return f.process.Started
+	return v.process.Started
 }
 
 // failedToConfigure returns the failure line of a run that began at started, unless success followed it.
@@ -57,35 +58,75 @@ func (m *memory) failedToConfigure(started check.Uptime) (fm.Message, bool) {
 	return failure, failed && failure.At >= max(started.Add(-fm.LogPrecision), m.Log.Latest[fm.Configured].At)
 }
 
+// noteMode remembers the FABRIC_MODE that a running Fabric Manager was started with. It returns true at the first poll
+// that finds the process with a configuration that is not in doubt.
+func (m *memory) noteMode(v view) (firstSeen bool) {
+	if !v.running() || v.config.Doubt != "" {
+		return false
+	}
+	if m.ModeOf == v.process.PID {
+		return false
+	}
+	m.Mode = v.config.Mode
+	m.ModeOf = v.process.PID
+	return true
+}
+
+// modeOfGPUs is the FABRIC_MODE to go by. The GPUs stay in the mode that Fabric Manager was started with when it dies,
+// and when the file is edited under it. A hypervisor's mode counts whether it is that one or the one in the file.
+func (m *memory) modeOfGPUs(config fm.Config) string {
+	if config.Shared() {
+		return config.Mode
+	}
+	return cmp.Or(m.Mode, config.Mode)
+}
+
 // follow notes which run has configured the fabric, and observes a restart with no GPU reset before it.
-func (m *memory) follow(f facts) []check.Observation {
-	previous := m.Configurer
-	if !f.running() {
-		if previous.PID != 0 && f.process.PID == 0 && m.Configurer.Ended == 0 {
-			m.Configurer.Ended = f.now
-		} else if previous.Ended > 0 && wereReset(f.snapshot(), previous.Ended) {
-			m.Configurer, m.Earlier = run{}, true
-		} else if at := m.Log.Latest[fm.Configured].At; previous.PID == 0 && at > 0 && wereReset(f.snapshot(), at) {
-			m.Earlier = true // a run that only the log tells of
-		}
+func (m *memory) follow(v view) []check.Observation {
+	if !v.running() {
+		m.followWhileDown(v)
 		return nil
 	}
-	current := run{PID: f.process.PID, Started: f.process.Started, Driver: f.hardware.Driver.Instance, Seen: f.now}
-	// A process that was already there beside the previous one is the same run, which has forked.
-	isNew := previous.PID != 0 && previous.PID != current.PID && current.Started >= previous.Seen.Add(-proc.Tick)
+	previous := m.Configurer
+	current := run{PID: v.process.PID, Started: v.process.Started, Driver: v.hardware.Driver.Instance, Seen: v.now}
 	if previous.PID == current.PID {
 		current.Seen = previous.Seen
 	}
-	m.Configurer, m.Earlier = current, m.Earlier || isNew
-	if _, failed := m.failedToConfigure(f.started()); failed {
+	otherProcess := previous.PID != 0 && previous.PID != current.PID
+	// A process that was already there beside the previous one is the same run, which has forked.
+	newRun := otherProcess && current.Started >= previous.Seen.Add(-proc.Tick)
+	m.Configurer = current
+	if _, failed := m.failedToConfigure(v.started()); failed {
 		m.Configurer = run{}
 	}
-	reset := previous.Driver != current.Driver || f.lastReset > previous.Started
-	if !isNew || reset || !f.hardware.HopperOrLater(f.snapshot()) {
+	if !newRun {
+		return nil
+	}
+	m.Earlier = true
+	resetInBetween := previous.Driver != current.Driver || v.lastReset > previous.Started
+	if resetInBetween || !v.hardware.HopperOrLater(v.gpus) {
 		return nil
 	}
 	evidence := fmt.Sprintf("pid %d took over from pid %d, which had configured the fabric", current.PID, previous.PID)
 	return []check.Observation{{Code: restarted.Code, Message: restartedMessage, Evidence: []string{evidence}}}
+}
+
+// followWhileDown notes when the run that configured the fabric ended, and forgets that run once the GPUs are seen to
+// have been reset.
+func (m *memory) followWhileDown(v view) {
+	previous := m.Configurer
+	gone := previous.PID != 0 && v.process.PID == 0
+	loggedAt := m.Log.Latest[fm.Configured].At
+	knownOnlyFromLog := previous.PID == 0 && loggedAt > 0
+	switch {
+	case gone && previous.Ended == 0:
+		m.Configurer.Ended = v.now
+	case previous.Ended > 0 && wereReset(v.gpus, previous.Ended):
+		m.Configurer = run{}
+		m.Earlier = true
+	case knownOnlyFromLog && wereReset(v.gpus, loggedAt):
+		m.Earlier = true
+	}
 }
 
 // wereReset reports whether a snapshot taken after since shows every GPU waiting for a fabric.
@@ -95,10 +136,18 @@ func wereReset(s shared.Snapshot, since check.Uptime) bool {
 }
 
 // mayHaveConfigured is false only when it is certain that no run in this boot configured the fabric.
-func (m *memory) mayHaveConfigured(f facts) bool {
+func (m *memory) mayHaveConfigured(v view) bool {
 	_, loggedSuccess := m.Log.Latest[fm.Configured]
-	_, loggedFailure := m.failedToConfigure(f.unit.Started)
-	cameUp := f.unit.Up > 0 && !loggedFailure && f.failure.Cause.Kind != fm.ConfigFailed
-	return m.Earlier || m.Configurer.PID != 0 || loggedSuccess || cameUp || f.logUnread || m.Log.Skipped ||
-		slices.ContainsFunc(f.snapshot().GPUs, func(g gpu.GPU) bool { return g.Fabric.State == gpu.Completed })
+	if loggedSuccess || m.Earlier || m.Configurer.PID != 0 {
+		return true
+	}
+	if logIncomplete := v.logUnread || m.Log.Skipped; logIncomplete {
+		return true
+	}
+	_, loggedFailure := m.failedToConfigure(v.unit.Started)
+	failed := loggedFailure || v.failure.Cause.Kind == fm.ConfigFailed
+	if cameUp := v.unit.Up > 0; cameUp && !failed {
+		return true
+	}
+	return slices.ContainsFunc(v.gpus.GPUs, func(g gpu.GPU) bool { return g.Fabric.State == gpu.Completed })
 }

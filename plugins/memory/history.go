@@ -40,7 +40,8 @@ func (h *history) noteLines(logged map[check.Code]kmsg.Event, lastReset check.Up
 	noted := h.Noted
 	for code, at := range map[check.Code]*check.Uptime{xid.Contained: &h.ContainedAt, xid.MemoryError: &h.WorseAt} {
 		if e, found := logged[code]; found && e.Seq >= noted {
-			*at, h.Noted = e.At, max(h.Noted, e.Seq+1)
+			*at = e.At
+			h.Noted = max(h.Noted, e.Seq+1)
 		}
 		if *at <= lastReset {
 			*at = 0
@@ -50,17 +51,24 @@ func (h *history) noteLines(logged map[check.Code]kmsg.Event, lastReset check.Up
 
 // uncontained takes in a count, and reports whether it has errors that were not contained.
 func (h *history) uncontained(count uint64, readAt check.Uptime) bool {
-	if count < h.Count { // the GPU was reset
-		h.Count, h.Contained, h.Rise = 0, 0, 0
+	if count < h.Count { // The GPU was reset.
+		h.Count = 0
+		h.Contained = 0
+		h.Rise = 0
 	}
 	if count > h.Count {
-		h.Count, h.Rise, h.RiseAt = count, count-h.Count, readAt
+		h.Rise = count - h.Count
+		h.RiseAt = readAt
+		h.Count = count
 	}
-	if h.ContainedAt > 0 && h.WorseAt == 0 && h.ContainedAt < h.RiseAt.Add(lineLag) {
-		h.Contained, h.Rise = h.Contained+h.Rise, 0
+	onlyContained := h.ContainedAt > 0 && h.WorseAt == 0
+	if onlyContained && h.ContainedAt < h.RiseAt.Add(lineLag) {
+		h.Contained = h.Contained + h.Rise
+		h.Rise = 0
 	}
 	if readAt > max(h.ContainedAt, h.WorseAt).Add(countLag) {
-		h.ContainedAt, h.WorseAt = 0, 0
+		h.ContainedAt = 0
+		h.WorseAt = 0
 	}
 	return count > h.Contained
 }

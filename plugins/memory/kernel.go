@@ -14,23 +14,23 @@ import (
 // recentLine is the age up to which an Xid 63 is reported before NVML has been read for it.
 const recentLine = time.Minute
 
-func evaluateKernel(f facts, h *history, events []kmsg.Event, xids xid.Overrides) []check.Observation {
+func evaluateKernel(v view, h *history, events []kmsg.Event, xids xid.Overrides) []check.Observation {
 	var found []check.Observation
 	for _, e := range events {
-		if e.Address != f.Address || e.Code == xid.Contained {
+		if e.Address != v.Address || e.Code == xid.Contained {
 			continue
 		}
-		o := latch(e, f.Name, xids)
+		o := latch(e, v.Name, xids)
 		if e.Code == remapPending.Code {
-			found = append(found, h.remapLine(f, e, o)...)
+			found = append(found, h.remapLine(v, e, o)...)
 		} else {
 			found = append(found, o)
 		}
 	}
 	// An Xid 64 may be too old to latch, but a GPU that then stops answering is no case for a reset.
-	unread := f.reading.Complete() && slices.Contains(f.reading.Unread, f.Name)
-	if e, failed := f.logged[memoryFailed.Code]; failed && unread {
-		found = append(found, f.observe(memoryFailed, fmt.Sprintf("it cannot be read since its Xid %d", e.Number)))
+	unread := v.nvml.OK() && slices.Contains(v.nvml.Value.Unread, v.Name)
+	if e, failed := v.logged[memoryFailed.Code]; failed && unread {
+		found = append(found, v.observe(memoryFailed, fmt.Sprintf("it cannot be read since its Xid %d", e.Number)))
 	}
 	return found
 }
@@ -48,13 +48,16 @@ func FromLog(log board.SavedLog) []check.Observation {
 
 // remapLine latches an Xid 63 only if NVML does not show the remap. Where it does, its flag also tells of a reset
 // by hand.
-func (h *history) remapLine(f facts, e kmsg.Event, o check.Observation) []check.Observation {
+func (h *history) remapLine(v view, e kmsg.Event, o check.Observation) []check.Observation {
 	o.Routine = true
+	readSinceLine := v.nvml.OK() && v.nvml.Value.Started > e.At
+	unreadable := !v.nvml.OK() && !v.nvml.Pending()
 	switch {
-	case e.Seq < h.RemapRead:
-	case !f.reading.Waiting && (f.reading.Started > e.At || !f.reading.Complete()):
-		h.RemapRead, h.RemapShown = e.Seq+1, f.Memory.RemapPending || f.Memory.RetirePending
-	case e.At > f.lastReset && f.now.Sub(e.At) < recentLine:
+	case e.Seq < h.RemapRead: // An earlier poll has settled it.
+	case readSinceLine, unreadable:
+		h.RemapRead = e.Seq + 1
+		h.RemapShown = v.Memory.RemapPending || v.Memory.RetirePending
+	case e.At > v.lastReset && v.now.Sub(e.At) < recentLine:
 		o.Rule = check.Now()
 		return []check.Observation{o}
 	default:

@@ -55,7 +55,8 @@ func evaluateFabric(gpus []board.GPU, place board.Place) []check.Observation {
 	observe := func(c check.Condition, message string) check.Observation {
 		o := check.Observation{Code: c.Code, Message: message}
 		if place != board.Host {
-			o.Remedy, o.NextStep = check.Operator, elsewhere[place]
+			o.Remedy = check.Operator
+			o.NextStep = elsewhere[place]
 		}
 		return o
 	}
@@ -84,7 +85,9 @@ func inState(state gpu.FabricState, name string) func(board.GPU) string {
 }
 
 func failedStatus(g board.GPU) string {
-	if g.Fabric.State != gpu.Completed || g.Fabric.Status == gpu.OK || (g.MIG && g.Fabric.Status == gpu.NotSupported) {
+	failed := g.Fabric.State == gpu.Completed && g.Fabric.Status != gpu.OK
+	leftOutByMIG := g.MIG && g.Fabric.Status == gpu.NotSupported
+	if !failed || leftOutByMIG {
 		return ""
 	}
 	return "fabric state Completed, status " + g.Fabric.Status.String()
@@ -93,7 +96,8 @@ func failedStatus(g board.GPU) string {
 // health goes by the summary where the driver has one, and by the mask where it has not.
 func health(summary int, name string) func(board.GPU) string {
 	return func(g board.GPU) string {
-		f, found := g.Fabric, faults(g.Fabric.Mask, summary == summaryUnhealthy)
+		f := g.Fabric
+		found := faults(g.Fabric.Mask, summary == summaryUnhealthy)
 		switch {
 		case !f.Joined():
 			return ""

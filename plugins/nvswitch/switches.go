@@ -20,13 +20,14 @@ func countSwitches(h board.Hardware, declared int, known []string) ([]check.Obse
 		return slices.Contains(h.Switches, address) || slices.Contains(h.PassedThrough, address)
 	})
 	if len(gone) == 0 || len(h.Switches) >= len(known) {
-		known, gone = h.Switches, nil
+		known = h.Switches
+		gone = nil
 	}
 	expected := cmp.Or(declared, len(known))
 	// Some nodes show their switches only through the driver, and never on PCI.
 	onlyInDriver := len(known) == 0 && h.Driver.Switches > 0
 	switch {
-	case h.Bridged: // its switches are not on PCI, and cannot be counted
+	case h.Bridged: // Its switches are not on PCI, and cannot be counted.
 	case len(h.Switches) < expected && !onlyInDriver:
 		o := check.Observation{
 			Code: switchMissing.Code, Message: fmt.Sprintf("%d of %d NVSwitches are on PCI", len(h.Switches), expected),
@@ -50,14 +51,14 @@ const wrongTopology = "Fabric Manager finds a number of NVSwitches that fits no 
 
 // missedByFabricManager observes the switches that a failed start shows to be missing. It goes by the latest
 // snapshot of the GPUs, so that the finding stands while the next is being read.
-func missedByFabricManager(h board.Hardware, failure fm.Failure, latest func() shared.Snapshot) []check.Observation {
+func missedByFabricManager(h board.Hardware, failure fm.Failure, latest shared.Snapshot) []check.Observation {
 	o := check.Observation{Code: switchMissing.Code, Evidence: failure.Evidence()}
 	// The GPUs of a guest whose hypervisor runs the fabric join it all the same.
 	waits := func(g gpu.GPU) bool { return g.Fabric.Waiting() }
 	switch {
 	case failure.Cause.Kind == fm.WrongTopology:
 		o.Message = wrongTopology
-	case failure.Run != "" && h.BoardLacksSwitches() && slices.ContainsFunc(latest().GPUs, waits):
+	case failure.Run != "" && h.BoardLacksSwitches() && slices.ContainsFunc(latest.GPUs, waits):
 		o.Message = fmt.Sprintf("the GPUs wait for a fabric, and none of the %d NVSwitches of an %s board is on PCI",
 			h.Model().Switches, h.Model().Name)
 		o.Rule = check.AfterGrace()

@@ -23,23 +23,28 @@ type errorCounts struct {
 }
 
 // add takes the links as sysfs and NVML were at two moments.
-func (e errorCounts) add(links []link, sysfsAt, nvmlAt, now check.Uptime) {
+func (e *errorCounts) add(links []link, sysfsAt, nvmlAt, now check.Uptime) {
+	if e.counters == nil {
+		e.counters = rise.Counters[counter]{}
+		e.events = rise.Events{}
+	}
 	for _, l := range links {
 		corrected := usualLink.ErrorsPerMinute()
-		if l.capable.Known() {
-			corrected = l.capable.ErrorsPerMinute()
+		if l.Capable.Known() {
+			corrected = l.Capable.ErrorsPerMinute()
 		}
 		o := l.observe(errorsRising, "has a rising count of errors")
 		judge := func(c counter, s rise.Sample, perMinute uint64) {
 			if excess, exceeded := e.counters.Add(c, s, perMinute); exceeded {
-				o.At, o.Evidence = excess.At, append(o.Evidence, fmt.Sprintf("%s at %s %s", c.what, c.address, excess))
+				o.At = excess.At
+				o.Evidence = append(o.Evidence, fmt.Sprintf("%s at %s %s", c.what, c.address, excess))
 			}
 		}
 		if l.replays != nil {
-			judge(counter{l.id(), "replays"}, rise.Sample{Total: *l.replays, At: nvmlAt}, corrected)
+			judge(counter{l.ID(), "replays"}, rise.Sample{Total: *l.replays, At: nvmlAt}, corrected)
 		}
-		for _, address := range slices.Sorted(maps.Keys(l.errors)) {
-			aer := l.errors[address]
+		for _, address := range slices.Sorted(maps.Keys(l.Errors)) {
+			aer := l.Errors[address]
 			judge(counter{address, "corrected AER errors"}, rise.Sample{Total: aer.Corrected, At: sysfsAt}, corrected)
 			judge(counter{address, "uncorrected AER errors"}, rise.Sample{Total: aer.Uncorrected, At: sysfsAt}, 0)
 		}

@@ -27,15 +27,15 @@ type lowered struct {
 func judgeModes(links []link, before loweredLinks, now check.Uptime, stuck time.Duration) loweredLinks {
 	after := loweredLinks{}
 	for _, l := range links {
-		was, known := before[l.id()]
+		was, known := before[l.ID()]
 		switch {
-		case l.visible() && !l.current.Below(l.expected):
+		case l.visible() && !l.Current.Below(l.expected):
 		case l.visible() && l.busy && known:
-			after[l.id()] = lowered{l.current, l.expected, was.Since, now.Sub(was.Since) >= stuck}
+			after[l.ID()] = lowered{l.Current, l.expected, was.Since, now.Sub(was.Since) >= stuck}
 		case l.visible() && l.busy:
-			after[l.id()] = lowered{l.current, l.expected, now, stuck == 0}
+			after[l.ID()] = lowered{l.Current, l.expected, now, stuck == 0}
 		case known:
-			after[l.id()] = was
+			after[l.ID()] = was
 		}
 	}
 	return after
@@ -45,8 +45,10 @@ func judgeModes(links []link, before loweredLinks, now check.Uptime, stuck time.
 func (all loweredLinks) observe(links []link, guest bool) []check.Observation {
 	var found []check.Observation
 	for _, l := range links {
-		low, known := all[l.id()]
-		if !known || (!low.Lasting && (!l.busy || !l.visible())) {
+		low, known := all[l.ID()]
+		seenUnderLoad := l.busy && l.visible()
+		stands := low.Lasting || seenUnderLoad
+		if !known || !stands {
 			continue
 		}
 		evidence := fmt.Sprintf("%s: %s, and both ends can do %s", l.ends(), low.Current, low.Capable)
@@ -54,7 +56,7 @@ func (all loweredLinks) observe(links []link, guest bool) []check.Observation {
 			evidence = fmt.Sprintf("%s: %s, and it or a GPU of its model has run at %s",
 				l.ends(), low.Current, low.Capable)
 		}
-		if i := slices.IndexFunc(found, func(o check.Observation) bool { return o.Entity == l.first().name }); i >= 0 {
+		if i := slices.IndexFunc(found, func(o check.Observation) bool { return o.Entity == l.First().Name }); i >= 0 {
 			found[i].Evidence = append(found[i].Evidence, evidence)
 			continue
 		}
@@ -67,15 +69,15 @@ func (all loweredLinks) observe(links []link, guest bool) []check.Observation {
 
 // observe starts an observation that says what the link does.
 func (l link) observe(c check.Condition, does string) check.Observation {
-	name := "the PCIe link of " + string(l.first().name)
-	if !l.own {
+	name := "the PCIe link of " + string(l.First().Name)
+	if !l.Own {
 		var names []check.Entity
-		for _, d := range l.behind {
-			names = append(names, d.name)
+		for _, d := range l.Behind {
+			names = append(names, d.Name)
 		}
 		name = fmt.Sprintf("the PCIe link of bridge %s, above %s,", l.Below, text.Join(names))
 	}
-	o := check.Observation{Code: c.Code, Entity: l.first().name, Kind: l.first().kind, Message: name + " " + does}
+	o := check.Observation{Code: c.Code, Entity: l.First().Name, Kind: l.First().Kind, Message: name + " " + does}
 	if l.Below != "" {
 		o.NextStep = strings.ReplaceAll(c.NextStep, "ADDRESS", l.Below)
 	}
@@ -84,7 +86,7 @@ func (l link) observe(c check.Condition, does string) check.Observation {
 
 func (l link) ends() string {
 	if l.Port == "" {
-		return l.id()
+		return l.ID()
 	}
 	return fmt.Sprintf("from port %s to %s", l.Port, l.Below)
 }

@@ -46,8 +46,9 @@ const (
 
 type counts = map[infiniband.Counter]uint64
 
-// history is what has been seen of one port. It is not saved: a rise that spans a restart of the agent is not noticed.
-type history struct {
+// portHistory is what has been seen of one port. It is not saved, so a rise that spans a restart of the agent is not
+// noticed.
+type portHistory struct {
 	// countFrom is when the port's bring-up ends, and downSince is zero while it is active.
 	countFrom, downSince check.Uptime
 	// seenDown counts the times that a poll found it newly down, since the counters were last read.
@@ -59,7 +60,7 @@ type history struct {
 }
 
 // noteState begins a bring-up when a port returns from a long outage, such as a change of its cable.
-func (h *history) noteState(active bool, now check.Uptime, stuck, grace time.Duration) {
+func (h *portHistory) noteState(active bool, now check.Uptime, stuck, grace time.Duration) {
 	switch {
 	case !active && h.downSince == 0:
 		h.downSince = now
@@ -73,11 +74,13 @@ func (h *history) noteState(active bool, now check.Uptime, stuck, grace time.Dur
 }
 
 // add takes a read of the counters, and returns the outages and the rising errors that it shows.
-func (h *history) add(id portID, port infiniband.Port, now counts, at check.Uptime) (downs, errs []check.Observation) {
+func (h *portHistory) add(
+	id portID, port infiniband.Port, now counts, at check.Uptime,
+) (downs, errs []check.Observation) {
 	times, evidence := h.downsSince(now, port)
 	settled := h.lastAt > 0 && h.lastAt >= h.countFrom
 	if !settled || times > 0 || h.downSince > 0 {
-		h.errors = rise.Counters[infiniband.Counter]{} // a link has errors while it goes down or comes up
+		h.errors = rise.Counters[infiniband.Counter]{} // Any link has errors while it goes down or comes up.
 	}
 	for i := range min(times, maxDowns) {
 		o := id.observe(flapping, string(id.entity())+" keeps going down and coming back", flapping.NextStep, evidence)
@@ -92,13 +95,16 @@ func (h *history) add(id portID, port infiniband.Port, now counts, at check.Upti
 		}
 		sample := rise.Sample{Total: total, At: at}
 		if excess, exceeded := h.errors.Add(counter, sample, errorLimits[counter]); exceeded {
-			o.At, o.Evidence = excess.At, append(o.Evidence, fmt.Sprint(path.Base(string(counter)), " ", excess))
+			o.At = excess.At
+			o.Evidence = append(o.Evidence, fmt.Sprint(path.Base(string(counter)), " ", excess))
 		}
 	}
 	if o.Evidence != nil {
 		errs = append(errs, o)
 	}
-	h.last, h.lastAt, h.seenDown = now, at, 0
+	h.last = now
+	h.lastAt = at
+	h.seenDown = 0
 	if !settled {
 		return nil, nil
 	}
@@ -106,7 +112,7 @@ func (h *history) add(id portID, port infiniband.Port, now counts, at check.Upti
 }
 
 // downsSince is how often the link has gone down since the last read. The polls' own count serves where no counter can.
-func (h *history) downsSince(now counts, port infiniband.Port) (times uint64, evidence string) {
+func (h *portHistory) downsSince(now counts, port infiniband.Port) (times uint64, evidence string) {
 	counted := false
 	for _, counter := range downCounters {
 		before, wasRead := h.last[counter]
@@ -114,7 +120,11 @@ func (h *history) downsSince(now counts, port infiniband.Port) (times uint64, ev
 		if !wasRead || !isRead {
 			continue
 		}
-		counted = counted || counter == infiniband.CarrierDowned || (before != linkDownedMax && !port.Ethernet())
+		// link_downed stops at its maximum, and on RoCE may never move.
+		linkDownedWorks := before != linkDownedMax && !port.Ethernet()
+		if counter == infiniband.CarrierDowned || linkDownedWorks {
+			counted = true
+		}
 		if total > before && total-before > times {
 			times = total - before
 			evidence = fmt.Sprintf("%s rose from %d to %d", path.Base(string(counter)), before, total)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/infiniband"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 // portID names a port.
@@ -53,7 +54,8 @@ func (l learned) onlyDeclared() learned {
 	kept := learned{Declared: l.Declared}
 	for _, p := range l.Ports {
 		if p.declared() {
-			p.Best, p.WasActive = infiniband.Port{}, false
+			p.Best = infiniband.Port{}
+			p.WasActive = false
 			kept.Ports = append(kept.Ports, p)
 		}
 	}
@@ -71,42 +73,33 @@ func (l learned) ignored(s settings) []check.Entity {
 	return ignored
 }
 
-// adapter is one that is present, as a poll read it.
-type adapter struct {
-	infiniband.Adapter
-	driver string
-	// leftOut marks one whose ports count only if they are declared.
-	leftOut bool
-	ports   []infiniband.Port
-	// unread is why ports says nothing.
-	unread error
-}
-
-func (a adapter) port(number int) (infiniband.Port, bool) {
-	if i := slices.IndexFunc(a.ports, func(p infiniband.Port) bool { return p.Number == number }); i >= 0 {
-		return a.ports[i], true
+func portOf(a facts.Adapter, number int) (infiniband.Port, bool) {
+	for _, port := range a.Ports.Value {
+		if port.Number == number {
+			return port, true
+		}
 	}
 	return infiniband.Port{}, false
 }
 
 // findAdapter goes by the address before the name, since the kernel numbers adapters anew when one is lost. A name
 // counts only if its address is new: adding a card can move every address.
-func findAdapter(p expectedPort, known []expectedPort, present []adapter) (adapter, bool) {
-	i := slices.IndexFunc(present, func(a adapter) bool { return p.Address != "" && a.Address == p.Address })
+func findAdapter(p expectedPort, known []expectedPort, present []facts.Adapter) (facts.Adapter, bool) {
+	i := slices.IndexFunc(present, func(a facts.Adapter) bool { return p.Address != "" && a.Address == p.Address })
 	if i < 0 {
-		i = slices.IndexFunc(present, func(a adapter) bool {
+		i = slices.IndexFunc(present, func(a facts.Adapter) bool {
 			taken := slices.ContainsFunc(known, func(k expectedPort) bool { return k.Address == a.Address })
 			return strings.EqualFold(a.Name, p.Adapter) && (p.Address == "" || !taken)
 		})
 	}
 	if i < 0 {
-		return adapter{}, false
+		return facts.Adapter{}, false
 	}
 	return present[i], true
 }
 
 // learn follows the known ports to their present names, and adds those that are active now or are declared.
-func (l *learned) learn(present []adapter, s settings) {
+func (l *learned) learn(present []facts.Adapter, s settings) {
 	if !slices.Equal(l.Declared, s.Ports) {
 		// A new list means the names as they are now.
 		l.Ports = slices.DeleteFunc(l.Ports, func(p expectedPort) bool { return p.declared() && !p.WasActive })
@@ -114,11 +107,13 @@ func (l *learned) learn(present []adapter, s settings) {
 			l.Ports[i].DeclaredAs = portID{}
 		}
 	}
-	l.Declared, l.Ports = s.Ports, followPorts(l.Ports, present, s)
+	l.Declared = s.Ports
+	l.Ports = followPorts(l.Ports, present, s)
 	for _, a := range present {
-		for _, port := range a.ports {
+		for _, port := range a.Ports.Value {
 			id := portID{a.Name, port.Number}
-			if port.Active() && (!a.leftOut || s.declares(id)) && !s.ignores(id) {
+			counts := !a.LeftOut || s.declares(id)
+			if port.Active() && counts && !s.ignores(id) {
 				l.Ports = learnActive(l.Ports, a, port)
 			}
 		}
@@ -130,18 +125,20 @@ func (l *learned) learn(present []adapter, s settings) {
 	}
 }
 
-func followPorts(known []expectedPort, present []adapter, s settings) []expectedPort {
+func followPorts(known []expectedPort, present []facts.Adapter, s settings) []expectedPort {
 	var ports []expectedPort
 	for _, p := range known {
 		a, found := findAdapter(p, known, present)
 		if found {
 			if isBond(a.Name) != isBond(p.Adapter) {
-				p.Best = infiniband.Port{} // a bond has the rate of all its members
+				p.Best = infiniband.Port{} // A bond has the rate of all its members.
 			}
-			p.Adapter, p.Address, p.Driver = a.Name, a.Address, cmp.Or(a.driver, p.Driver)
+			p.Adapter = a.Name
+			p.Address = a.Address
+			p.Driver = cmp.Or(a.Driver, p.Driver)
 		}
 		same := func(other expectedPort) bool { return other.portID == p.portID && other.Address == p.Address }
-		wanted := !a.leftOut || p.declared() || s.declares(p.portID)
+		wanted := !a.LeftOut || p.declared() || s.declares(p.portID)
 		if wanted && !s.ignores(p.portID) && !slices.ContainsFunc(ports, same) {
 			ports = append(ports, p)
 		}
@@ -151,13 +148,15 @@ func followPorts(known []expectedPort, present []adapter, s settings) []expected
 
 func isBond(adapter string) bool { return strings.Contains(adapter, "bond") }
 
-func learnActive(ports []expectedPort, a adapter, port infiniband.Port) []expectedPort {
+func learnActive(ports []expectedPort, a facts.Adapter, port infiniband.Port) []expectedPort {
 	id := portID{a.Name, port.Number}
 	i := slices.IndexFunc(ports, func(p expectedPort) bool { return p.portID == id && p.Address == a.Address })
 	if i < 0 {
-		i, ports = len(ports), append(ports, expectedPort{portID: id, Address: a.Address, Best: port})
+		i = len(ports)
+		ports = append(ports, expectedPort{portID: id, Address: a.Address, Best: port})
 	}
-	ports[i].Driver, ports[i].WasActive = a.driver, true
+	ports[i].Driver = a.Driver
+	ports[i].WasActive = true
 	// A port that is switched between InfiniBand and Ethernet has other rates.
 	switched := port.LinkLayer != "" && port.LinkLayer != ports[i].Best.LinkLayer
 	if port.Gbps() > ports[i].Best.Gbps() || switched {
@@ -167,11 +166,13 @@ func learnActive(ports []expectedPort, a adapter, port infiniband.Port) []expect
 }
 
 // declare marks the port that has that name now, or else the one that last had it, or else adds one.
-func (l *learned) declare(id portID, present []adapter) {
+func (l *learned) declare(id portID, present []facts.Adapter) {
 	p := expectedPort{portID: id, DeclaredAs: id}
 	a, found := findAdapter(p, nil, present)
 	if found {
-		p.Adapter, p.Address, p.Driver = a.Name, a.Address, a.driver
+		p.Adapter = a.Name
+		p.Address = a.Address
+		p.Driver = a.Driver
 	}
 	i := slices.IndexFunc(l.Ports, func(k expectedPort) bool { return k.is(id) && (!found || k.Address == a.Address) })
 	if i < 0 {

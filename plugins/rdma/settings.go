@@ -61,10 +61,6 @@ func (s settings) declared() []portID {
 
 func (s settings) declares(id portID) bool { return slices.ContainsFunc(s.declared(), id.is) }
 
-func (s settings) declaresAnyOf(adapter string) bool {
-	return slices.ContainsFunc(s.declared(), func(id portID) bool { return strings.EqualFold(id.Adapter, adapter) })
-}
-
 func (s settings) ignores(id portID) bool {
 	return slices.ContainsFunc(s.Ignore, func(name string) bool {
 		return strings.EqualFold(name, id.Adapter) || strings.EqualFold(name, string(id.entity()))

@@ -2,16 +2,14 @@
 package service
 
 import (
-	"context"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
+	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
 )
 
 // Down observes code if the unit is not running or starting. The agent may start a unit that crashed or never came
@@ -24,15 +22,21 @@ func Down(code check.Code, s unit.State) (check.Observation, bool) {
 	case unit.Running, unit.Starting:
 		return check.Observation{}, false
 	case unit.Crashed:
-		o.Message, o.Rule, o.At = s.Name+" "+howItFailed(s), check.AfterGrace(), downSince(s)
+		o.Message = s.Name + " " + howItFailed(s)
+		o.Rule = check.AfterGrace()
+		o.At = downSince(s)
 	case unit.Restarting:
-		o.Message, o.Rule = s.Name+" ended, and systemd is about to restart it", check.HoldFor(check.Settle)
+		o.Message = s.Name + " ended, and systemd is about to restart it"
+		o.Rule = check.HoldFor(check.Settle)
 		o.Remedy = check.Operator
 	case unit.NeverStarted:
 		o.Message = s.Name + " is enabled but has not started in this boot"
-		o.Rule, o.At = check.HoldFor(check.Settle), 1
+		o.Rule = check.HoldFor(check.Settle)
+		o.At = 1
 	case unit.Stopped:
-		o.Message, o.Rule, o.At = s.Name+" is stopped", check.HoldFor(check.Settle), downSince(s)
+		o.Message = s.Name + " is stopped"
+		o.Rule = check.HoldFor(check.Settle)
+		o.At = downSince(s)
 		o.Remedy = check.Operator
 	}
 	return o, true
@@ -73,65 +77,32 @@ func Stalled(code check.Code, name string, s unit.State, p proc.Process) []check
 	}}
 }
 
-// keptRuns is how many runs of a unit are remembered, and so the highest count that a repeat rule can reach.
-const keptRuns = 32
-
 // resendFor is how long a restart is reported, in case a report is dropped. The agent remembers it after that.
 const resendFor = 10 * time.Minute
 
-// Runs notices restarts by the unit's InvocationID, since NRestarts misses those of a script or a person.
-// It hears of runs from signals as well as polls, and so misses none that is over between two polls.
-type Runs struct {
-	mu    sync.Mutex
-	units map[string][]run
-}
-
-type run struct {
-	id      string
-	at      check.Uptime
-	restart bool
-}
-
-// Watch wakes at each change of the units, until ctx ends.
-func (r *Runs) Watch(ctx context.Context, node host.Node, names []string, wake func()) {
-	node.Units.Watch(ctx, names, func(name, id string) {
-		r.note(name, id, node.Clock.Now())
-		wake()
-	})
-}
-
-func (r *Runs) note(name, id string, at check.Uptime) []run {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	runs := r.units[name]
-	if id != "" && !slices.ContainsFunc(runs, func(known run) bool { return known.id == id }) {
-		runs = append(slices.Clone(runs[max(0, len(runs)-keptRuns):]), run{id, at, len(runs) > 0})
-		if r.units == nil {
-			r.units = map[string][]run{}
-		}
-		r.units[name] = runs
-	}
-	return runs
-}
-
-// Restarts observes code for each restart. Saved is the run that the previous call returned, perhaps in an
-// earlier process.
-func (r *Runs) Restarts(code check.Code, s unit.State, saved string, now check.Uptime) ([]check.Observation, string) {
-	r.mu.Lock()
-	first := len(r.units[s.Name]) == 0
-	r.mu.Unlock()
-	if first {
-		r.note(s.Name, saved, 0)
-	}
+// Restarts observes code for each recent restart among the runs of a unit.
+func Restarts(code check.Code, s unit.State, runs []facts.Run, now check.Uptime) []check.Observation {
 	var restarts []check.Observation
-	for _, run := range r.note(s.Name, s.Run, min(max(s.Started, 1), now)) {
-		saved = run.id
-		if run.restart && now.Sub(run.at) < resendFor {
+	for _, run := range runs {
+		if run.Restart && now.Sub(run.At) < resendFor {
 			restarts = append(restarts, check.Observation{
-				Code: code, Entity: check.Entity(s.Name), At: run.at,
+				Code: code, Entity: check.Entity(s.Name), At: run.At,
 				Message: s.Name + " keeps being restarted", Evidence: []string{s.Evidence()},
 			})
 		}
 	}
-	return restarts, saved
+	return restarts
+}
+
+// LastRun returns the ID of the latest run, which a check saves for its next poll. It returns saved if there is no run.
+func LastRun(runs []facts.Run, saved string) string {
+	if len(runs) == 0 {
+		return saved
+	}
+	return runs[len(runs)-1].ID
+}
+
+// ShuttingDown is the gap for a unit that is down because the node is on its way down, which is no fault.
+func ShuttingDown() check.Gap {
+	return check.Gap{Source: source.Systemd, Reason: "the node is shutting down", Waiting: true}
 }

@@ -19,7 +19,9 @@ type Configured struct {
 func Explain(checks site.Checks) []Configured {
 	var all []Configured
 	add := func(c check.Condition, table site.Common, meaning string) {
-		c.Severity, c.Meaning, c.NextStep = table.Severity, meaning, cmp.Or(text.Line(table.NextStep), c.NextStep)
+		c.Severity = table.Severity
+		c.Meaning = meaning
+		c.NextStep = cmp.Or(text.Line(table.NextStep), c.NextStep)
 		all = append(all, Configured{table.Name, c})
 	}
 	for _, s := range checks.Scripts {
@@ -30,7 +32,8 @@ func Explain(checks site.Checks) []Configured {
 	}
 	for _, r := range checks.LogRules {
 		c := ruleMatches
-		c.Rule.Count, c.Rule.Window = r.Count, r.Window
+		c.Rule.Count = r.Count
+		c.Rule.Window = r.Window
 		meaning := fmt.Sprintf("[log_rules.%s] looks in the %s log for %s", r.Name, r.Source, text.Line(r.Pattern))
 		add(c, r.Common, meaning)
 	}

@@ -1,41 +1,20 @@
 package site
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
 
-	"golang.org/x/time/rate"
-
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/fm"
-	"github.com/fabricwarden/fabricwarden/internal/host/follow"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
-	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 	"github.com/fabricwarden/fabricwarden/internal/site"
 	"github.com/fabricwarden/fabricwarden/internal/text"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
-	"github.com/fabricwarden/fabricwarden/plugins/internal/source"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
-const (
-	// Each poll for a matching line saves the state, so a flood gets wakeBurst of them and then one a second.
-	wakeBurst = 10
-	// quotedMatches is how many lines are evidence.
-	quotedMatches = 3
-)
-
-// rules applies the [log_rules.NAME] tables.
-type rules struct {
-	env    *board.Env
-	tables []*site.LogRule
-	// kernel and fmLog are nil unless a rule reads them.
-	kernel *kmsg.Reader
-	fmLog  *board.FMLog
-	// fmProcess is Fabric Manager's, as it was last found.
-	fmProcess proc.Process
-}
+// quotedMatches is how many lines are evidence.
+const quotedMatches = 3
 
 // rulesMemory is saved as one, so that each line counts once.
 type rulesMemory struct {
@@ -56,45 +35,37 @@ type match struct {
 	line string
 }
 
-func newRules(env *board.Env) *rules {
-	r := &rules{env: env, tables: env.Site.LogRules}
-	if env.Kernel().Rules != nil {
-		r.kernel = env.Kernel().Reader(kmsg.RuleMatch)
-	}
-	if matcher := env.Site.Matcher(site.FabricManager); matcher != nil {
-		r.fmLog = env.FollowFM(fm.NewRuleLog(env.Files, env.JournalStream, env.Clock, matcher))
-	}
-	return r
+func readsLog(tables []*site.LogRule, log site.Log) bool {
+	return slices.ContainsFunc(tables, func(table *site.LogRule) bool { return table.Source == log })
 }
 
-func (r *rules) watch(ctx context.Context, wake func()) {
-	limit := rate.NewLimiter(1, wakeBurst)
-	limited := func() {
-		if limit.Wait(ctx) == nil {
-			wake()
-		}
-	}
-	var waits []func()
-	if r.kernel != nil {
-		waits = append(waits, func() { r.kernel.Watch(ctx, limited) })
-	}
-	if r.fmLog != nil {
-		waits = append(waits, func() { r.fmLog.Watch(ctx, limited) })
-	}
-	follow.All(waits...)
+func readsFabricLog(s *facts.Snapshot) bool {
+	return readsLog(s.Settings.Site.LogRules, site.FabricManager) && s.Hardware.HasGPUs()
 }
 
-// observe adds the rules' findings to a report, and returns what is to be saved.
-func (r *rules) observe(ctx context.Context, poll *board.Poll, saved rulesMemory, report *check.Report) rulesMemory {
-	m := r.resume(saved, report)
-	matches := map[string][]match{}
-	kernelMoved := r.readKernel(poll, &m, matches)
-	r.readFM(ctx, poll, &m, matches)
-	for _, table := range r.tables {
-		rule, found := m.Rules[table.Name], matches[table.Name]
+// observeRules adds the findings of the [log_rules.NAME] tables to a report, and returns what is to be saved.
+func observeRules(s *facts.Snapshot, saved rulesMemory, report *check.Report) rulesMemory {
+	tables := s.Settings.Site.LogRules
+	m, ended := resume(tables, saved)
+	report.Unwatched = ended
+
+	cursorBefore := m.Kernel
+	if readsLog(tables, site.Kernel) {
+		m.Kernel = s.Kernel.Value.Cursor
+	}
+	if readsFabricLog(s) {
+		// Only the place in the log is saved, and not what the lines said.
+		m.FM = s.FabricManager.Log.Value.Digest
+		m.FM.Latest = nil
+		m.FM.Errors = nil
+	}
+
+	for _, table := range tables {
+		found := matchesOf(s, table)
 		if found == nil {
 			continue
 		}
+		rule := m.Rules[table.Name]
 		times := slices.Clone(rule.Times)
 		for _, line := range found {
 			times = append(times, line.at)
@@ -102,21 +73,23 @@ func (r *rules) observe(ctx context.Context, poll *board.Poll, saved rulesMemory
 		slices.Sort(times)
 		times = times[max(0, len(times)-table.Count):]
 		// The finding stands for as long as the oldest of these lines is within the window.
-		if len(times) == table.Count && r.env.Clock.Now().Sub(times[0]) < table.Window {
+		if len(times) == table.Count && s.At.Sub(times[0]) < table.Window {
 			report.Observations = append(report.Observations, observeRule(table, times[0], found))
 		}
-		// Lines that the cursor has not passed come again.
-		if table.Source != site.Kernel || kernelMoved {
+		// Lines that the kernel log's cursor has not passed come again, and must not be counted twice.
+		comeAgain := table.Source == site.Kernel && m.Kernel == cursorBefore
+		if !comeAgain {
 			m.Rules[table.Name] = savedRule{rule.Table, times}
 		}
 	}
 	return m
 }
 
-// resume ends the findings of the rules that have changed or gone. If any is new, the logs are read again.
-func (r *rules) resume(saved rulesMemory, report *check.Report) rulesMemory {
-	m := rulesMemory{Rules: map[string]savedRule{}}
-	for _, table := range r.tables {
+// resume returns the part of the saved memory that still belongs to the tables, and the rules that have changed or
+// gone, whose findings must end. If any rule is new, nothing is kept, so that the logs are read again.
+func resume(tables []*site.LogRule, saved rulesMemory) (m rulesMemory, ended []check.Entity) {
+	m.Rules = map[string]savedRule{}
+	for _, table := range tables {
 		m.Rules[table.Name] = savedRule{Table: fingerprint(table.Pattern, string(table.Source), string(table.Severity),
 			strconv.Itoa(table.Count), table.Window.String())}
 	}
@@ -125,62 +98,36 @@ func (r *rules) resume(saved rulesMemory, report *check.Report) rulesMemory {
 		if m.Rules[name].Table == rule.Table {
 			kept++
 		} else {
-			report.Unwatched = append(report.Unwatched, check.Entity(name))
+			ended = append(ended, check.Entity(name))
 		}
 	}
 	if kept < len(m.Rules) {
-		return m
+		return m, ended
 	}
 	for name := range m.Rules {
 		m.Rules[name] = saved.Rules[name]
 	}
-	if r.kernel != nil {
+	if readsLog(tables, site.Kernel) {
 		m.Kernel = saved.Kernel
 	}
-	if r.fmLog != nil {
+	if readsLog(tables, site.FabricManager) {
 		m.FM = saved.FM
 	}
-	return m
+	return m, ended
 }
 
-func (r *rules) readKernel(poll *board.Poll, m *rulesMemory, matches map[string][]match) (moved bool) {
-	if r.kernel == nil {
-		return false
+// matchesOf returns the lines that a rule has matched since the saved place in its log, oldest first.
+func matchesOf(s *facts.Snapshot, table *site.LogRule) []match {
+	var found []match
+	for _, e := range s.Kernel.Value.Matches[table.Name] {
+		found = append(found, match{e.At, e.Line})
 	}
-	reading, err := r.kernel.Read(m.Kernel)
-	poll.Note(source.KernelLog, err)
-	for name, events := range reading.Matches {
-		for _, e := range events {
-			matches[name] = append(matches[name], match{e.At, e.Line})
+	for _, e := range s.FabricManager.Log.Value.Unreported {
+		if e.Kind == fm.RuleKind(table.Name) {
+			found = append(found, match{e.At, e.Text})
 		}
 	}
-	moved, m.Kernel = reading.Cursor != m.Kernel, reading.Cursor
-	return moved
-}
-
-func (r *rules) readFM(ctx context.Context, poll *board.Poll, m *rulesMemory, matches map[string][]match) {
-	if r.fmLog == nil || !poll.Hardware.HasGPUs() {
-		return
-	}
-	u, _ := poll.Unit(ctx, r.env.FabricUnit) // without an answer it is the last known state
-	process, alive := r.env.Procs.Get(r.fmProcess.PID)
-	if !alive || process.Started != r.fmProcess.Started {
-		process, _, _ = r.env.Procs.Find(fm.Process(r.env.FabricUnit))
-	}
-	r.fmProcess = process
-	inContainer := poll.Hardware.Driver.InContainer && u.MainPID == 0
-	config, err := fm.ReadConfig(r.env.Files, fm.Launch{Unit: u.State, PID: process.PID, InContainer: inContainer})
-	poll.Note(source.FMLog, err)
-	reading, _, _ := r.fmLog.Read(ctx, poll, config, process, m.FM, 0)
-	m.FM = reading.Digest
-	m.FM.Latest, m.FM.Errors = nil, nil // only the place in the log is needed
-	for _, table := range r.tables {
-		for _, e := range reading.Unreported {
-			if e.Kind == fm.RuleKind(table.Name) {
-				matches[table.Name] = append(matches[table.Name], match{e.At, e.Text})
-			}
-		}
-	}
+	return found
 }
 
 func observeRule(table *site.LogRule, since check.Uptime, found []match) check.Observation {

@@ -16,7 +16,9 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
 	tables "github.com/fabricwarden/fabricwarden/internal/site"
+	"github.com/fabricwarden/fabricwarden/plugins"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 	"github.com/fabricwarden/fabricwarden/plugins/site"
 )
 
@@ -33,16 +35,17 @@ func (idleGPUs) Reserved() (shared.Holder, bool) { return shared.Holder{}, false
 func (idleGPUs) Latest() shared.Snapshot         { return shared.Snapshot{} }
 
 // watch runs the check with these scripts until the test ends.
-func watch(t *testing.T, run command.ScriptRunner, scripts ...*tables.Script) *site.Plugin {
+func watch(t *testing.T, run command.ScriptRunner, scripts ...*tables.Script) check.Check {
 	t.Helper()
 	node := host.Node{
 		Clock: bubbleClock{time.Now()}, Files: fstest.MapFS{}, GPUs: idleGPUs{}, RunScript: run,
-		KernelLog: func() kmsg.Ring { return nil },
+		KernelLog: func() kmsg.Ring { return nil }, Confidential: func() bool { return false },
 	}
 	for _, s := range scripts {
 		s.Command = []string{"/opt/" + s.Name}
 	}
-	p := site.New(board.NewEnv(node, board.Settings{Site: tables.Checks{Scripts: scripts}}))
+	plugin, _ := plugins.Named(site.Name)
+	p := plugin.New(facts.NewCollector(node, board.Settings{Site: tables.Checks{Scripts: scripts}}))
 	go p.Watch(t.Context(), func() {})
 	synctest.Wait()
 	return p

@@ -39,11 +39,13 @@ func blame(code check.Code, trouble string, pairs []pair) []check.Observation {
 	}
 	slices.Sort(members)
 	onNode[0].Members = slices.Compact(members)
-	if len(bad) == len(pairs) && len(bad) > 1 && !shareOneGPU(bad) {
+	allBad := len(bad) == len(pairs) && len(bad) > 1
+	if allBad && !shareOneGPU(bad) {
 		return onNode
 	}
 
-	peers, badPairs := map[check.Entity]int{}, map[check.Entity][]pair{}
+	peers := map[check.Entity]int{}
+	badPairs := map[check.Entity][]pair{}
 	for _, p := range pairs {
 		for _, gpu := range []check.Entity{p.a, p.b} {
 			peers[gpu]++

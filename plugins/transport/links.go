@@ -100,12 +100,15 @@ func (l links) bridgedToUnread(h board.Hardware, r board.Reading) []check.Gap {
 
 func (l links) down() []check.Observation {
 	// A GPU alone in a guest, or on a tray with no partition, rightly has no links.
-	if l.switched && l.declared == 0 && len(l.most) == 1 && len(l.gpus) == 1 && l.most[l.gpus[0].Address].Up == 0 {
+	alone := len(l.most) == 1 && len(l.gpus) == 1
+	neverLinked := alone && l.most[l.gpus[0].Address].Up == 0
+	if neverLinked && l.switched && l.declared == 0 {
 		return nil
 	}
 	var found []check.Observation
 	for _, g := range l.gpus {
-		up, expected := g.LinksUp(), l.expected(g)
+		up := g.LinksUp()
+		expected := l.expected(g)
 		if up >= expected {
 			continue
 		}
@@ -140,7 +143,8 @@ func (l links) unreachable() []check.Observation {
 			}
 			there, known := a.Peers[b.Address]
 			back, knownBack := b.Peers[a.Address]
-			if (l.switched || slices.Contains(directPeers(a), b.Address)) && known && knownBack {
+			wired := l.switched || slices.Contains(directPeers(a), b.Address)
+			if wired && known && knownBack {
 				bad := there != gpu.NVLink || back != gpu.NVLink
 				pairs = append(pairs, pair{a.Name, b.Name, bad, "NVLink peer access is not supported"})
 			}
@@ -152,7 +156,8 @@ func (l links) unreachable() []check.Observation {
 func (l links) summary() string {
 	var up, expected int
 	for _, g := range l.gpus {
-		up, expected = up+g.LinksUp(), expected+max(l.expected(g), g.LinksUp())
+		up = up + g.LinksUp()
+		expected = expected + max(l.expected(g), g.LinksUp())
 	}
 	if up == 0 && expected <= len(l.gpus) {
 		return "no NVLink is up"

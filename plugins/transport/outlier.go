@@ -48,7 +48,8 @@ func (t *trend) outlier(median uint64) (confidence float64, why string) {
 	if len(t.rises) < slowRises || t.at.Sub(t.rises[0]) > slowSpan {
 		return 0, ""
 	}
-	total, limit := float64(recoveries(t.totals)), outlierFactor*float64(median+1)
+	total := float64(recoveries(t.totals))
+	limit := outlierFactor * float64(median+1)
 	why = fmt.Sprintf("link recoveries: %.0f in all and rising, where the GPU's other links have %d", total, median)
 	return math.Floor(100*total/(total+limit)) / 100, why
 }

@@ -98,7 +98,9 @@ func (t *trend) update(totals map[gpu.Counter]uint64, now check.Uptime) {
 	if t.increase(errorClasses[recoveryClass], totals) > 0 {
 		t.noteRise(now)
 	}
-	t.totals, t.at, t.watched = totals, now, t.watched+span
+	t.totals = totals
+	t.at = now
+	t.watched = t.watched + span
 }
 
 // confidence returns how likely the link is to be failing, and why. It is one half when a rate is at its limit.
@@ -119,12 +121,14 @@ func (p *predictor) observe(gpus []board.GPU, asOf, lastReset check.Uptime) []ch
 	if lastReset != p.lastReset {
 		previous = nil
 	}
-	p.trends, p.lastReset = map[linkID]*trend{}, lastReset
+	p.trends = map[linkID]*trend{}
+	p.lastReset = lastReset
 	// A GPU that is unread for a while takes up its trends again. The next reset drops those of one that is gone.
 	maps.Copy(p.trends, previous)
 	var found []check.Observation
 	for _, g := range gpus {
-		suspects, siblings := map[int]check.Observation{}, medianRecoveries(g)
+		suspects := map[int]check.Observation{}
+		siblings := medianRecoveries(g)
 		for _, link := range g.Links {
 			id := linkID{g.UUID, link.Index}
 			t := previous[id]

@@ -2,11 +2,8 @@ package transport
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -25,14 +22,9 @@ type probed struct {
 	devices []check.Device
 }
 
-func recordPath(env *board.Env) string { return path.Join(env.RuntimeDir, chain.RecordFile) }
-
-func readProbed(env *board.Env, h board.Hardware, req check.Request) (probed, error) {
-	content, err := fs.ReadFile(env.Files, strings.TrimPrefix(recordPath(env), "/"))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return probed{}, fmt.Errorf("cannot read the probe's results: %w", err)
-	}
-	p := probed{board.Decode[chain.Record](content).Since(req.LastReset), h.Inventory()}
+// sinceReset leaves out what a reset has cured since it was found, and what concerns a GPU that is ignored.
+func sinceReset(record chain.Record, h board.Hardware, req check.Request) probed {
+	p := probed{record.Since(req.LastReset), h.Inventory()}
 	p.Routes = slices.DeleteFunc(p.Routes, func(r chain.Route) bool {
 		reset := max(req.GPUResets[p.name(r.From)], req.GPUResets[p.name(r.To)])
 		return h.Ignored(r.From) || h.Ignored(r.To) || r.At < reset
@@ -40,7 +32,7 @@ func readProbed(env *board.Env, h board.Hardware, req check.Request) (probed, er
 	if p.Multicast != nil && slices.ContainsFunc(p.Multicast.GPUs, h.Ignored) {
 		p.Multicast = nil
 	}
-	return p, nil
+	return p
 }
 
 func (p probed) name(address string) check.Entity {
@@ -57,7 +49,8 @@ func (p probed) observations() []check.Observation {
 	}
 	var found []check.Observation
 	for _, r := range p.Routes {
-		if r.From == r.To && r.At > 0 && r.Result.Failed() && !p.provenSince(r) {
+		probedAlone := r.From == r.To && r.At > 0
+		if probedAlone && r.Result.Failed() && !p.provenSince(r) {
 			found = append(found, check.Observation{
 				Code: transportFailed.Code, Entity: p.name(r.From), Evidence: text.Lines(r.Result.Errors),
 				Message: string(p.name(r.From)) + " cannot copy to and from the host intact",
@@ -104,7 +97,8 @@ func (p probed) pairs(judge func(chain.Route) (bad bool, why string)) []pair {
 		if r.From == r.To || r.At == 0 {
 			continue
 		}
-		first, second := min(r.From, r.To), max(r.From, r.To)
+		first := min(r.From, r.To)
+		second := max(r.From, r.To)
 		if !byAddress[first+second].bad {
 			bad, why := judge(r)
 			byAddress[first+second] = pair{p.name(first), p.name(second), bad, why}
@@ -126,7 +120,8 @@ func (p probed) metrics() []check.Metric {
 			tries += b.Tries
 			successes += b.Successes
 			if b.Open() && len(open) < maxOpenBreakers {
-				from, to := string(p.name(r.From)), string(p.name(r.To))
+				from := string(p.name(r.From))
+				to := string(p.name(r.To))
 				open = append(open, check.Metric{
 					Name: "probe_breaker_open", Help: "A transport that the probe has stopped trying between two GPUs.",
 					Labels: map[string]string{"from": from, "to": to, "transport": string(transport)}, Value: 1,
@@ -142,7 +137,8 @@ func (p probed) metrics() []check.Metric {
 	}
 	slowest := map[check.Entity]float64{}
 	for _, r := range p.Routes {
-		gpu, rate := p.name(r.From), r.Result.GBps*1e9
+		gpu := p.name(r.From)
+		rate := r.Result.GBps * 1e9
 		if r.At > 0 && (slowest[gpu] == 0 || rate < slowest[gpu]) {
 			slowest[gpu] = rate
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/platform"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/text"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 // The parts of the test, in the order in which they are shown.
@@ -73,7 +73,7 @@ func (r Result) Named(outcome probe.Outcome) (names []string) {
 // Test is one run.
 type Test struct {
 	Probe probe.Probe
-	Env   *board.Env
+	Facts *facts.Collector
 	// Poll runs every check once.
 	Poll func(context.Context) (status.Status, error)
 	// Duration is how long the pairs are kept under load.
@@ -111,7 +111,7 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 	if first := judgeChecks(withoutProbe(before)); checks.Outcome != probe.Failed && first.Outcome == probe.Failed {
 		checks = first
 	}
-	r.Parts = []Part{checks, judgeBoard(after, t.Env.IgnoreGPUs), judgeAlike(t.products(gpus))}
+	r.Parts = []Part{checks, judgeBoard(after, t.Facts.Settings.IgnoreGPUs), judgeAlike(t.products(gpus))}
 	r.Parts = append(r.Parts, loaded...)
 	r.Devices, r.Seconds = after.Devices, clock.Now().Sub(began).Round(time.Second).Seconds()
 	switch {
@@ -130,7 +130,7 @@ func (t Test) products(gpus []probe.GPU) []probe.GPU {
 	if gpus != nil {
 		return gpus
 	}
-	h, _ := t.Env.Hardware(check.Request{})
+	h, _ := t.Facts.Hardware(check.Request{})
 	for _, g := range h.Name(t.Probe.Node.GPUs.Latest()).Usable {
 		gpus = append(gpus, probe.GPU(g))
 	}

@@ -40,7 +40,7 @@ func (t Test) underLoad(ctx context.Context, before status.Status) ([]Part, []pr
 	defer s.Close()
 	ctx, stop := s.GiveWay(ctx)
 	defer stop()
-	w := newWatch(ctx, t.Env, s)
+	w := newWatch(ctx, t.Facts, s)
 	memory := t.testMemory(ctx, s)
 	copies := t.testPairs(ctx, s, w)
 	return slices.Concat([]Part{memory}, copies, w.finish(ctx)), s.Board.GPUs, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 	"github.com/fabricwarden/fabricwarden/plugins/pcie"
 )
 
@@ -22,10 +23,10 @@ const maxXids = 64
 
 // watch follows the PCIe links, the counters of errors and the kernel log while the GPUs are under load.
 type watch struct {
-	env     *board.Env
+	facts   *facts.Collector
 	session *probe.Session
 
-	links *pcie.Plugin
+	links pcie.LoadTest
 	// low holds the links that ran low at the latest read, and lowTwice those that have at two in a row.
 	low, lowTwice map[check.Entity]string
 	loadedReads   int
@@ -42,11 +43,12 @@ type watch struct {
 	logGaps []string
 }
 
-func newWatch(ctx context.Context, env *board.Env, s *probe.Session) *watch {
+func newWatch(ctx context.Context, collector *facts.Collector, s *probe.Session) *watch {
 	w := &watch{
-		env: env, session: s, links: pcie.New(env), lowTwice: map[check.Entity]string{},
-		began: env.Clock.Now(), latest: map[counters.Counter]counters.Count{}, risen: map[counters.Counter]uint64{},
-		ring: env.KernelLog(), parser: kmsg.Parser{Xids: env.Xids},
+		facts: collector, session: s, lowTwice: map[check.Entity]string{},
+		began:  collector.Node.Clock.Now(),
+		latest: map[counters.Counter]counters.Count{}, risen: map[counters.Counter]uint64{},
+		ring: collector.Node.KernelLog(), parser: kmsg.Parser{Xids: collector.Settings.Xids},
 	}
 	_, _ = kmsg.ReadAll(ctx, w.ring, func(check.Uptime, string) {}) // the next read meets the same error
 	var gpus []board.GPU
@@ -65,7 +67,7 @@ func (w *watch) read(ctx context.Context) {
 		w.linkGaps = append(w.linkGaps, loadErr.Error())
 		snapshot, err = w.session.Read(ctx)
 	}
-	h, busErr := w.env.Hardware(check.Request{NotBefore: w.env.Clock.Now(), Devices: w.session.Board.Devices})
+	h, busErr := w.facts.Hardware(check.Request{NotBefore: w.facts.Node.Clock.Now(), Devices: w.session.Board.Devices})
 	if err = cmp.Or(err, busErr); err != nil {
 		w.counterGaps = append(w.counterGaps, err.Error())
 		return
@@ -82,7 +84,8 @@ func (w *watch) read(ctx context.Context) {
 
 // judgeLinks lets one low reading pass, since a link takes a moment to speed up.
 func (w *watch) judgeLinks(h board.Hardware, gpus []board.GPU) {
-	low, unseen := w.links.UnderLoad(h, board.Where(gpus, func(g board.GPU) bool { return !g.MIG }))
+	sysfs := w.facts.PCIeNow(h, pcie.LinkNeeds(w.facts.Settings))
+	low, unseen := w.links.Judge(h, board.Where(gpus, func(g board.GPU) bool { return !g.MIG }), sysfs)
 	if unseen != nil {
 		w.linkGaps = append(w.linkGaps, "the link cannot be judged on "+text.Join(unseen))
 	}
@@ -97,7 +100,7 @@ func (w *watch) judgeLinks(h board.Hardware, gpus []board.GPU) {
 }
 
 func (w *watch) count(ctx context.Context, gpus []board.GPU) {
-	ports, err := counters.OfPorts(ctx, w.env.Files)
+	ports, err := counters.OfPorts(ctx, w.facts.Node.Files)
 	if err != nil {
 		w.counterGaps = append(w.counterGaps, err.Error())
 	}
@@ -106,7 +109,7 @@ func (w *watch) count(ctx context.Context, gpus []board.GPU) {
 			w.counterGaps = append(w.counterGaps, fmt.Sprintf("NVML cannot read the memory errors of %s", g.Name))
 		}
 	}
-	for _, c := range append(counters.OfGPUs(w.env.Files, gpus), ports...) {
+	for _, c := range append(counters.OfGPUs(w.facts.Node.Files, gpus), ports...) {
 		if before, known := w.latest[c.Counter]; known && c.Total > before.Total {
 			w.risen[c.Counter] += c.Total - before.Total
 		}
@@ -129,7 +132,7 @@ func (w *watch) readLog(ctx context.Context) {
 
 // judgeRises holds each counter to its rate. A test of under a minute is allowed as much as one of a minute.
 func (w *watch) judgeRises() (excessive, harmless []string) {
-	minutes := max(1, w.env.Clock.Now().Sub(w.began).Minutes())
+	minutes := max(1, w.facts.Node.Clock.Now().Sub(w.began).Minutes())
 	for c, by := range w.risen {
 		allowed := uint64(float64(w.latest[c].PerMinute) * minutes)
 		rose := fmt.Sprintf("%s: %s rose by %d", c.Device, c.Name, by)

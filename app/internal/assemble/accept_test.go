@@ -13,7 +13,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/accept"
 	"github.com/fabricwarden/fabricwarden/app/internal/assemble"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 // apply takes a stand-in's "name=value", or a line for the simulated node.
@@ -30,7 +30,7 @@ func (r *rig) accept(underLoad string) (accept.Result, error) {
 	r.Size = 64 << 10
 	r.set("cuda-memory", fmt.Sprint(2<<20))
 	return accept.Test{
-		Probe: r.Probe, Env: board.NewEnv(r.Node, assemble.Board(r.config)), Duration: time.Millisecond,
+		Probe: r.Probe, Facts: facts.NewCollector(r.Node, assemble.Board(r.config)), Duration: time.Millisecond,
 		Poll: func(ctx context.Context) (status.Status, error) {
 			return agent.Once(ctx, agent.Options{
 				Node: r.Node, Config: r.config, Plugins: assemble.InProcess(r.Node), State: store.Fresh(),

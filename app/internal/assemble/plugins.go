@@ -15,6 +15,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/plugins"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 	"github.com/fabricwarden/fabricwarden/plugins/site"
 )
 
@@ -49,9 +50,10 @@ func Board(c *config.Config) board.Settings {
 
 // BuiltIn makes the built-in checks, by name. They share what they read from the node.
 func BuiltIn(node host.Node, settings board.Settings) map[string]func() check.Check {
-	shared, checks := board.NewShared(node, settings), map[string]func() check.Check{}
+	collector := facts.NewCollector(node, settings)
+	checks := map[string]func() check.Check{}
 	for _, p := range plugins.BuiltIn {
-		checks[p.Name] = func() check.Check { return p.New(shared.NewEnv()) }
+		checks[p.Name] = func() check.Check { return p.New(collector) }
 	}
 	return checks
 }

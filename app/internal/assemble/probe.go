@@ -14,13 +14,13 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 // Probe is a probe of all GPUs of a node. Known are the devices as the agent names them.
 func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 	read := func(ctx context.Context) (probe.Board, error) {
-		reading, hardware, err := board.NewEnv(node, Board(c)).ReadNow(ctx, known, 0)
+		reading, hardware, err := facts.NewCollector(node, Board(c)).ReadNow(ctx, known, 0)
 		b := probe.Board{
 			Devices: hardware.Inventory(), Library: hardware.Driver.Library,
 			Switched: hardware.HasSwitches(), Unread: reading.Unread,

@@ -22,7 +22,9 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
+	"github.com/fabricwarden/fabricwarden/plugins"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 	"github.com/fabricwarden/fabricwarden/plugins/transport"
 )
 
@@ -95,7 +97,8 @@ func (r *rig) expect(copies, findings string) []probe.Copy {
 func (r *rig) findings() (findings []status.Finding) {
 	record, _ := os.ReadFile(filepath.Join(r.dir, chain.RecordFile))
 	_ = r.node.Do("file " + filepath.Join(r.dir, chain.RecordFile) + " " + string(record))
-	report, err := transport.New(board.NewEnv(r.Node, r.settings)).Observe(r.Context(), check.Request{NotBefore: 1})
+	plugin, _ := plugins.Named(transport.Name)
+	report, err := plugin.New(facts.NewCollector(r.Node, r.settings)).Observe(r.Context(), check.Request{NotBefore: 1})
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -107,7 +110,7 @@ func (r *rig) findings() (findings []status.Finding) {
 }
 
 func (r *rig) matrix() paths.Matrix {
-	reading, _, _ := board.NewEnv(r.Node, r.settings).ReadNow(r.Context(), nil, time.Hour)
+	reading, _, _ := facts.NewCollector(r.Node, r.settings).ReadNow(r.Context(), nil, time.Hour)
 	record, _ := shared.Load[chain.Record](shared.Dir(r.dir), chain.RecordFile)
 	return paths.Build(reading.Usable, record)
 }

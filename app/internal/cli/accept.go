@@ -19,7 +19,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/probe"
 	"github.com/fabricwarden/fabricwarden/internal/text"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 const defaultAcceptance = 5 * time.Minute
@@ -46,7 +46,8 @@ func (a *app) accept() *cobra.Command {
 		}
 		node := host.Local(c.RuntimeDir)
 		test := accept.Test{
-			Probe: assemble.Probe(node, c, saved.Health.Devices), Env: board.NewEnv(node, assemble.Board(c)),
+			Probe:    assemble.Probe(node, c, saved.Health.Devices),
+			Facts:    facts.NewCollector(node, assemble.Board(c)),
 			Poll:     func(ctx context.Context) (status.Status, error) { return pollOnce(ctx, c) },
 			Duration: *duration, Progress: func(line string) { cmd.PrintErrln(line) },
 		}

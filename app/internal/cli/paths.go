@@ -10,7 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 func (a *app) paths() *cobra.Command {
@@ -41,8 +41,8 @@ func (a *app) matrix(ctx context.Context) (paths.Matrix, error) {
 		return paths.Matrix{}, err
 	}
 	saved, _ := stateFile(c).Read()
-	env := board.NewEnv(host.Local(c.RuntimeDir), assemble.Board(c))
-	reading, _, err := env.ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
+	collector := facts.NewCollector(host.Local(c.RuntimeDir), assemble.Board(c))
+	reading, _, err := collector.ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
 	record, _ := shared.Load[chain.Record](shared.Dir(c.RuntimeDir), chain.RecordFile)
 	return paths.Build(reading.Usable, record.Since(saved.Health.LastReset)), err
 }

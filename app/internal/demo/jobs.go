@@ -18,7 +18,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/app/internal/slurm"
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/probe/chain"
-	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 // clientStatus is the status that a command gets, which is unknown while no agent answers.
@@ -72,8 +72,8 @@ func (p *Player) targetsRefuses(ctx context.Context) error {
 	_ = json.Unmarshal(content, &record) // a missing record is an empty one
 	var targets paths.Targets
 	refusal := p.await(ctx, nil, func(ctx context.Context) error {
-		env := board.NewEnv(node, assemble.Board(c))
-		reading, _, err := env.ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
+		collector := facts.NewCollector(node, assemble.Board(c))
+		reading, _, err := collector.ReadNow(ctx, saved.Health.Devices, c.Interval+c.NVMLTimeout)
 		if err == nil {
 			targets, err = paths.Choose(paths.Build(reading.Usable, record.Since(saved.Health.LastReset)), s, 0)
 		}

@@ -10,17 +10,20 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/app/internal/sim"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/plugins"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 	"github.com/fabricwarden/fabricwarden/plugins/fabricmanager"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
 )
 
 func TestFabricManagersErrorsAreReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node, _ := sim.New("h100")
 		defer node.PowerOff()
-		newPlugin := func() *fabricmanager.Plugin {
+		newPlugin := func() check.Check {
 			settings := board.Settings{FabricManager: board.Auto, FabricUnit: "nvidia-fabricmanager.service"}
-			return fabricmanager.New(board.NewEnv(node.Host(), settings))
+			builtIn, _ := plugins.Named(fabricmanager.Name)
+			return builtIn.New(facts.NewCollector(node.Host(), settings))
 		}
 		plugin := newPlugin()
 		var memory []byte

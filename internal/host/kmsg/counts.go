@@ -1,7 +1,5 @@
 package kmsg
 
-import "maps"
-
 // maxNumbers and maxSeries bound the counters of each kind: by number, and by device and number.
 const (
 	maxNumbers = 24
@@ -22,20 +20,6 @@ type counts struct {
 
 func newCounts() counts {
 	return counts{map[Kind]map[int]int{Xid: {}, SXid: {}}, map[Kind]map[Series]int{Xid: {}, SXid: {}}}
-}
-
-// Counts returns how often each number was seen.
-func (l *Log) Counts(kind Kind) map[int]int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return maps.Clone(l.counts.byNumber[kind])
-}
-
-// CountsByDevice is Counts for each device.
-func (l *Log) CountsByDevice(kind Kind) map[Series]int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return maps.Clone(l.counts.bySeries[kind])
 }
 
 func (c counts) count(e Event) {

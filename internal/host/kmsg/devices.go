@@ -3,8 +3,6 @@ package kmsg
 import (
 	"slices"
 	"strings"
-
-	"github.com/fabricwarden/fabricwarden/check"
 )
 
 const (
@@ -27,24 +25,10 @@ type devices struct {
 	identified string
 }
 
-// About returns what has been logged about an address.
-func (l *Log) About(address string) About {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.about[address]
-}
-
-// Latest returns the last event of a code on a device, even if an earlier process has delivered it.
-func (l *Log) Latest(code check.Code, address string) (Event, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	event, found := l.events[eventKey{code, address}]
-	return event, found
-}
-
 func (d *devices) note(e Event) {
 	if e.Kind == serial && e.Address == "" {
-		e.Address, d.identified = d.identified, ""
+		e.Address = d.identified
+		d.identified = ""
 	}
 	about, known := d.about[e.Address]
 	if e.Address == "" || (!known && len(d.about) >= maxDevices) {
@@ -52,7 +36,8 @@ func (d *devices) note(e Event) {
 	}
 	switch {
 	case e.Kind == uuid:
-		about.UUID, d.identified = e.Detail, e.Address
+		about.UUID = e.Detail
+		d.identified = e.Address
 	case e.Kind == serial && strings.Trim(e.Detail, "0") != "":
 		about.Serial = e.Detail
 	case e.Kind == remark || e.Code != "":

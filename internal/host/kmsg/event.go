@@ -54,6 +54,8 @@ type Event struct {
 	At   check.Uptime
 	// stamp is the timestamp of the record.
 	stamp uint64
+	// lookup, if set, is the search that completes Job.
+	lookup *lookup
 }
 
 func (e Event) code(xids xid.Overrides, driver string) check.Code {

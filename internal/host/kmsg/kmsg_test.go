@@ -171,8 +171,8 @@ func TestABurstLeavesLittleBehindAndSaysSo(t *testing.T) {
 	}
 	log := k.log()
 	got, _ := log.Reader(allCodes...).Read(kmsg.Cursor{})
-	if len(got.Events) != 128 || len(log.Counts(kmsg.Xid)) != 24 || !strings.Contains(got.Loss.Why, "was dropped") {
-		t.Errorf("%d events and %d counters are kept; %+v", len(got.Events), len(log.Counts(kmsg.Xid)), got.Loss)
+	if len(got.Events) != 128 || len(got.History.Xids) != 24 || !strings.Contains(got.Loss.Why, "was dropped") {
+		t.Errorf("%d events and %d counters are kept; %+v", len(got.Events), len(got.History.Xids), got.Loss)
 	}
 }
 

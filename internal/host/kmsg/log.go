@@ -35,7 +35,7 @@ type Ring interface {
 // latest event of each code and device.
 type Log struct {
 	// Xids, Rules and DescribeJob may be set before the first read. DescribeJob completes the process of an Xid that
-	// was logged at that moment, and must not block.
+	// was logged at that moment. It is called outside the lock, one call at a time, and must limit its own wait.
 	Xids        xid.Overrides
 	Rules       site.Matcher
 	DescribeJob func(check.Job, check.Uptime) check.Job
@@ -68,6 +68,9 @@ type Log struct {
 	matches matches
 	counts  counts
 	recent  recent
+	// lookups are the searches for processes that have not started. lookingUp is set while a goroutine runs them.
+	lookups   []*lookup
+	lookingUp bool
 	// lastListed is the record after the latest Xid or SXid.
 	lastListed uint64
 	lastWake   check.Uptime
@@ -121,10 +124,12 @@ func (l *Log) catchUp() error {
 func (l *Log) drain() (more, caughtUp bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	began, before := l.clock.Now(), l.newest
+	began := l.clock.Now()
+	before := l.newest
 	more, err = l.ring.Drain(l.take, func() { l.overrun = true })
 	if !more && err == nil {
-		l.drained, l.caughtUp = began, true
+		l.drained = began
+		l.caughtUp = true
 	}
 	if l.newest != before {
 		l.saveCheckpoint()
@@ -147,10 +152,13 @@ func (l *Log) take(raw []byte) {
 	case !l.started:
 		l.start(r.position)
 	case l.overrun || r.seq > l.newest.seq+1:
-		l.caughtUp, l.parser, l.quietFrom = true, parser{}, r.seq
+		l.caughtUp = true
+		l.parser = parser{}
+		l.quietFrom = r.seq
 		l.miss(stretch{after: l.newest, before: r.position, notBefore: l.drained, noticed: l.clock.Now()})
 	}
-	l.newest, l.overrun = r.position, false
+	l.newest = r.position
+	l.overrun = false
 	l.applyRules(r)
 	event, ok := l.parser.parse(r)
 	if !ok {
@@ -160,7 +168,7 @@ func (l *Log) take(raw []byte) {
 	event = l.dated(event, r.position, l.drained)
 	if event.numbered() {
 		l.counts.count(event)
-		event.Job = l.list(event)
+		event.lookup = l.list(event)
 	}
 	l.note(event)
 	l.keep(event)
@@ -168,7 +176,8 @@ func (l *Log) take(raw []byte) {
 
 // dated dates an event no earlier than notBefore, since the kernel's log clock drifts from ours.
 func (l *Log) dated(event Event, at position, notBefore check.Uptime) Event {
-	event.Seq, event.stamp = at.seq, at.stamp
+	event.Seq = at.seq
+	event.stamp = at.stamp
 	event.At = min(max(clock.FromMonotonic(at.stamp), notBefore, 1), l.clock.Now())
 	return event
 }

@@ -65,14 +65,31 @@ type Reading struct {
 	Matches map[string][]Event
 	// Loss is the latest, and zero if there was none.
 	Loss Loss
+	// History also has older events, and those of other checks' codes. The jobs of the latter are as their lines name
+	// them, without a unit or a Slurm job.
+	History History
 }
 
 // Read catches up. The first call's cursor says what an earlier check has already delivered. Later calls return
 // every event since, so a report that is dropped loses nothing. The error is follow.ErrPending for the first second
 // of a recovery; the events are good whatever it is.
 func (r *Reader) Read(saved Cursor) (Reading, error) {
+	ringErr := r.log.catchUp()
+	reading, recoveryErr := r.copyOut(saved)
+	for i, event := range reading.Events {
+		reading.Events[i] = event.withJob()
+	}
+	for i, event := range reading.History.Events {
+		if slices.Contains(r.codes, event.Code) {
+			reading.History.Events[i] = event.withJob()
+		}
+	}
+	return reading, cmp.Or(ringErr, recoveryErr)
+}
+
+// copyOut is the part of Read that needs the Log's lock.
+func (r *Reader) copyOut(saved Cursor) (reading Reading, err error) {
 	l := r.log
-	err := l.catchUp()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !r.resumed {
@@ -81,12 +98,14 @@ func (r *Reader) Read(saved Cursor) (Reading, error) {
 	r.resumed = r.resumed || l.started
 	l.resume(saved)
 
-	reading := Reading{Cursor: saved, Loss: l.latest}
+	reading = Reading{Cursor: saved, Loss: l.latest, History: l.history()}
 	if slices.Contains(r.codes, RuleMatch) {
 		reading.Matches = l.matches.from(saved)
 	}
 	// The cursor passes a harmless Xid too, or a later change to [xids] would raise it.
-	move := !saved.Exact || saved.Seq < max(l.settled, l.quietFrom, l.lastListed) || l.newest.seq >= saved.Seq+maxLag
+	behindAnEvent := saved.Seq < max(l.settled, l.quietFrom, l.lastListed)
+	farBehind := l.newest.seq >= saved.Seq+maxLag
+	move := !saved.Exact || behindAnEvent || farBehind
 	for _, event := range l.events {
 		if event.Seq >= r.resumeAt && slices.Contains(r.codes, event.Code) {
 			reading.Events = append(reading.Events, event)
@@ -97,9 +116,9 @@ func (r *Reader) Read(saved Cursor) (Reading, error) {
 	})
 	switch {
 	case l.slow:
-		err = cmp.Or(err, errRecovering)
+		err = errRecovering
 	case len(l.missed) > 0:
-		err = cmp.Or(err, follow.ErrPending)
+		err = follow.ErrPending
 	case move && l.started:
 		reading.Cursor = Cursor{Seq: l.newest.seq + 1, Stamp: l.newest.stamp, Exact: true}
 	}
@@ -123,7 +142,9 @@ func (r *Reader) Watch(ctx context.Context, wake func()) {
 func (r *Reader) relay(ctx context.Context, wake func()) {
 	for ctx.Err() == nil {
 		r.log.mu.Lock()
-		changed, news, told := r.log.changed, r.news(), r.told
+		changed := r.log.changed
+		news := r.news()
+		told := r.told
 		r.told = news
 		r.log.mu.Unlock()
 		if news != told {

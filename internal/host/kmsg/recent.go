@@ -67,29 +67,36 @@ func (e Event) Summary(xids xid.Overrides) string {
 	return ""
 }
 
-// list adds a dated Xid or SXid to the recent ones, and returns its job. A process is looked up at once, since the
-// error often ends it.
-func (l *Log) list(e Event) check.Job {
+// list adds a dated Xid or SXid to the recent ones, and returns the lookup of its process, if it names one. The
+// repeats of an error share one lookup.
+func (l *Log) list(e Event) *lookup {
 	l.lastListed = e.Seq + 1
 	if old := l.recent.find(e, l.Xids); old != nil {
-		old.Count, old.Last = old.Count+1, e.At
+		old.Count++
+		old.Last = e.At
 		old.seqs = append(old.seqs[max(0, len(old.seqs)+1-maxSeqs):], e.Seq)
-		return old.Job
+		return old.lookup
 	}
-	if e.Job.PID != 0 && l.DescribeJob != nil {
-		e.Job = l.DescribeJob(e.Job, e.At)
-	}
+	e.lookup = l.queueLookup(e)
 	l.recent.add(&Repeated{Event: e, Count: 1, Last: e.At, seqs: []uint64{e.Seq}})
 	if now := l.clock.Now(); now.Sub(l.lastWake) >= wakePause {
 		l.lastWake = now
 		l.changes[Listed]++
 	}
-	return e.Job
+	return e.lookup
 }
 
 // Recent returns the Xids and SXids from a record on, harmless ones too, and where to go on once they are saved.
 // It returns none while older records are still being recovered.
 func (l *Log) Recent(from uint64) (found []Repeated, next uint64) {
+	found, next = l.sealRecent(from)
+	for i := range found {
+		found[i].Event = found[i].withJob()
+	}
+	return found, next
+}
+
+func (l *Log) sealRecent(from uint64) (found []Repeated, next uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.missed) > 0 {
@@ -102,9 +109,11 @@ func (l *Log) Recent(from uint64) (found []Repeated, next uint64) {
 		entry := *r
 		if r.Seq < from {
 			listed, _ := slices.BinarySearch(r.seqs, from)
-			entry.Count, entry.At = len(r.seqs)-listed, r.Last
+			entry.Count = len(r.seqs) - listed
+			entry.At = r.Last
 		}
-		found, next = append(found, entry), max(next, r.lastSeq()+1)
+		found = append(found, entry)
+		next = max(next, r.lastSeq()+1)
 	}
 	return found, next
 }

@@ -1,0 +1,41 @@
+package board
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/site"
+	"github.com/fabricwarden/fabricwarden/internal/xid"
+)
+
+// Need says who runs Fabric Manager.
+type Need string
+
+// The values of [platform] fabric_manager.
+const (
+	Auto     Need = "auto"
+	Required Need = "required"
+	External Need = "external"
+	None     Need = "none"
+)
+
+// Settings are the parts of the configuration that built-in plugins need. A count of zero is learned.
+type Settings struct {
+	FabricManager                   Need
+	GPUs, NVSwitches, NVLinksPerGPU int
+	IgnoreGPUs                      []string
+	NVMLTimeout                     time.Duration
+	FabricUnit                      string
+	ServiceUnits                    []string
+	RuntimeDir                      string
+	// Monitors are the units that hold GPUs without running jobs.
+	Monitors []string
+	Xids     xid.Overrides
+	// LossReporter is the check that reports KERNEL_LOG_LOST, if the built-in driver check does not run.
+	LossReporter string
+	// Checks holds the settings that each check declares for itself, by its name.
+	Checks map[string]json.RawMessage
+	// BootGrace and Stuck are for a check that must tell a lasting state from a passing one itself.
+	BootGrace, Stuck time.Duration
+	Site             site.Checks
+}

@@ -1,0 +1,138 @@
+package facts
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/follow"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
+	"github.com/fabricwarden/fabricwarden/internal/host/proc"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+)
+
+// searchWait is how long anything waits for /proc. Past that a finding is raised without its jobs, and gets them when
+// the search ends.
+const searchWait = 250 * time.Millisecond
+
+// holder is a job that has GPUs open.
+type holder struct {
+	proc.Holder
+	job check.Job
+}
+
+// NameJobs adds to each observation the processes on its GPUs. A fatal condition that is on no GPU hits all of them.
+func (s *Session) NameJobs(req check.Request, h board.Hardware, report check.Report) {
+	var hits []*check.Observation
+	var version strings.Builder
+	for i := range report.Observations {
+		o := &report.Observations[i]
+		declared, _ := s.check.condition(o.Code)
+		fatal := cmp.Or(o.Severity, declared.Severity) == check.Fatal
+		if gpusOf(*o) == nil && !fatal {
+			continue
+		}
+		// An event calls for one search, and a state for one at each poll.
+		moment := req.NotBefore
+		if cmp.Or(o.Rule, declared.Rule).Kind == check.KindLatch {
+			moment = o.At
+		}
+		hits = append(hits, o)
+		fmt.Fprintln(&version, o.Code, o.Entity, moment)
+	}
+	if hits == nil {
+		return
+	}
+	want := follow.Want{What: "/proc", Clock: s.Node.Clock, Waker: s.news, Version: version.String(), Wait: searchWait}
+	found := s.holders.Get(context.Background(), want, s.findHolders)
+	if found.Err != nil || len(found.Value) == 0 {
+		return
+	}
+	named := s.namedGPUs(h)
+	for _, o := range hits {
+		for _, process := range found.Value {
+			listed := slices.ContainsFunc(o.Jobs, func(j check.Job) bool { return j.PID == process.PID })
+			if listed || len(o.Jobs) >= check.MaxJobs {
+				continue
+			}
+			if process.holdsAny(gpusOf(*o), named) {
+				o.Jobs = append(slices.Clip(o.Jobs), process.job)
+			}
+		}
+	}
+}
+
+func gpusOf(o check.Observation) []check.Entity {
+	if gpus := o.Entity.GPUs(); gpus != nil {
+		return gpus
+	}
+	return o.Members
+}
+
+// holdsAny takes nil for all GPUs.
+func (h holder) holdsAny(gpus []check.Entity, named map[check.Entity]gpu.GPU) bool {
+	return gpus == nil || slices.ContainsFunc(gpus, func(name check.Entity) bool {
+		g, known := named[name]
+		return known && h.Holds(g.DeviceFile())
+	})
+}
+
+// namedGPUs goes by the last good read of each GPU, since one that is lost no longer tells its device file.
+func (c *Collector) namedGPUs(h board.Hardware) map[check.Entity]gpu.GPU {
+	devices := h.Inventory()
+	named := map[check.Entity]gpu.GPU{}
+	for _, g := range c.Node.GPUs.Latest().Good(c.Node.GPUs.LastGood()) {
+		if device, known := board.Find(devices, g.Address); known {
+			named[device.Entity] = g
+		}
+	}
+	return named
+}
+
+// findHolders leaves out the services that hold every GPU and are no jobs. It never fails: some jobs are better
+// than none.
+func (c *Collector) findHolders(context.Context) ([]holder, error) {
+	services := slices.Concat(c.Settings.ServiceUnits, c.Settings.Monitors)
+	services = append(services, c.Settings.FabricUnit, "fabricwarden.service")
+	all, _ := c.Node.Procs.Holders()
+	var holders []holder
+	for _, h := range all {
+		if slices.Contains(services, h.Unit) || len(shared.DeviceFiles(h)) == 0 {
+			continue
+		}
+		// Under the GPU operator the daemons run in containers, and not in those units.
+		if id := c.Node.Procs.Identify(h.PID); !shared.IsDaemon(id) {
+			holders = append(holders, holder{h, id.Job(h.Process)})
+		}
+	}
+	return holders, nil
+}
+
+// describeJob completes the process that an Xid names. The report of that Xid waits meanwhile, so a lookup that is slow
+// is abandoned, and no other begins until it has ended.
+func (c *Collector) describeJob(job check.Job, loggedAt check.Uptime) check.Job {
+	if !c.lookingUp.CompareAndSwap(false, true) {
+		return job
+	}
+	described := make(chan check.Job, 1)
+	go func() {
+		found := job
+		// A process that began after the line has only taken over the pid.
+		if p, alive := c.Node.Procs.Get(job.PID); alive && p.Started <= loggedAt {
+			found = c.Node.Procs.Owner(job.PID).Job(p)
+		}
+		c.lookingUp.Store(false)
+		described <- found
+	}()
+	select {
+	case found := <-described:
+		return found
+	case <-time.After(searchWait):
+		return job
+	}
+}

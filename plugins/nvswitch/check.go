@@ -1,0 +1,86 @@
+// Package nvswitch watches the switches, and each GPU's registration with the fabric.
+package nvswitch
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/host/fm"
+	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
+	"github.com/fabricwarden/fabricwarden/plugins/board"
+	"github.com/fabricwarden/fabricwarden/plugins/facts"
+)
+
+// Name is that of the check and its table.
+const Name = "nvswitch"
+
+// Define describes the check. A fatal SXid wakes it. The agent also polls it whenever the check of Fabric Manager sees
+// a change.
+func Define(board.Settings) facts.Check {
+	return facts.Check{Conditions: Conditions, Watches: facts.Watches{Kernel: true}, Needs: needs, Evaluate: Evaluate}
+}
+
+func needs(s *facts.Snapshot, req check.Request) facts.Needs {
+	if !s.Hardware.HasGPUs() {
+		return facts.Needs{}
+	}
+	return facts.Needs{
+		FabricSetup: &facts.FabricSetupNeeds{Failure: true},
+		GPUs:        true,
+		LatestGPUs:  s.Hardware.BoardLacksSwitches(),
+		Kernel:      &facts.KernelNeeds{Cursor: board.Decode[kmsg.Cursor](req.Memory)},
+	}
+}
+
+// Evaluate counts the switches, and judges their errors and each GPU's registration with the fabric. Its Memory is the
+// cursor in the kernel log, and it learns the addresses of the switches.
+func Evaluate(s *facts.Snapshot, req check.Request) check.Report {
+	h := s.Hardware
+	if !h.HasGPUs() {
+		return check.Report{NotApplicable: true, Learned: req.Learned}
+	}
+	reading := s.GPUs.Value
+	kernel := s.Kernel.Value
+
+	found, known := countSwitches(h, s.Settings.NVSwitches, board.Decode[[]string](req.Learned))
+	found = append(found, missedByFabricManager(h, s.FabricManager.Failure.Value, s.LatestGPUs)...)
+	for _, e := range kernel.Events {
+		found = append(found, latch(e))
+	}
+	// Where a hypervisor decides when GPUs join the fabric, a GPU that has not joined is no fault.
+	hypervisorOwnsFabric := s.FabricManager.Config.Value.Shared()
+	if !hypervisorOwnsFabric {
+		found = append(found, evaluateFabric(reading.Usable, s.Place())...)
+	}
+	const help = "SXids in the kernel log, harmless ones too."
+	return check.Report{
+		NotApplicable: hypervisorOwnsFabric || !h.Switched(reading),
+		Observations:  found,
+		Memory:        board.Encode(kernel.Cursor),
+		Learned:       board.Encode(known),
+		Summary:       summary(h, reading),
+		Metrics:       board.Counters("sxids_total", help, "sxid", kernel.History.SXids),
+	}
+}
+
+func latch(e kmsg.Event) check.Observation {
+	message := fmt.Sprintf("the switch at %s reported SXid %d: %s", e.Address, e.Number, e.Detail)
+	if strings.HasPrefix(strings.ToLower(e.Detail), "non-fatal") {
+		message += "; whatever its label, this one breaks traffic"
+	}
+	return board.Latch(e, check.Entity(e.Address), message)
+}
+
+// FromLog is what the check makes of a saved log.
+func FromLog(log board.SavedLog) []check.Observation {
+	found := log.Latches(Conditions, latch)
+	for _, line := range log.FabricManager {
+		if line.Kind == fm.WrongTopology {
+			found = append(found, check.Observation{
+				Code: switchMissing.Code, Message: wrongTopology, Evidence: []string{line.Text}, At: line.At,
+			})
+		}
+	}
+	return found
+}
