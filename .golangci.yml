@@ -48,7 +48,14 @@ linters:
             - {pkg: github.com/fabricwarden/fabricwarden/internal/host, desc: a third-party plugin would link it}
             - {pkg: github.com/fabricwarden/fabricwarden/internal/probe, desc: a third-party plugin would link it}
         pure:
-          files: ["**/agent/health/**", "**/agent/recovery/**", "**/internal/probe/chain/**", "!$test"]
+          files:
+            - "**/agent/health/**"
+            - "**/agent/recovery/**"
+            - "**/internal/probe/chain/**"
+            - "**/plugins/*/conditions.go"
+            - "**/plugins/internal/rise/**"
+            - "**/plugins/internal/source/**"
+            - "!$test"
           deny:
             - {pkg: os, desc: this package does no I/O}
             - {pkg: context, desc: this package never waits}
