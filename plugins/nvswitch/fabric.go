@@ -49,6 +49,8 @@ var elsewhere = map[board.Place]string{
 	board.Other: "This node does not run the fabric itself. " +
 		"Check Fabric Manager where it runs: on the hypervisor, the switch trays or in its container. " +
 		"On a B200 board, check `lsmod | grep mlx5_ib`.",
+	board.Switchless: "The agent has no repair for this on such a node. Mend what the evidence names, " +
+		"then drain the node and reboot it. If it stays, send `fabricwarden report` to the vendor.",
 }
 
 func evaluateFabric(gpus []board.GPU, place board.Place) []check.Observation {

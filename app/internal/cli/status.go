@@ -43,7 +43,7 @@ func withoutAgent(err error) status.Status {
 		Verdict:  status.Unknown,
 		Observed: time.Now().UTC().Truncate(time.Millisecond),
 		Problems: []string{err.Error()},
-		Recovery: status.Recovery{Target: check.Node},
+		Recovery: status.Recovery{Target: check.Node, Allow: []check.Remedy{}},
 		Checks:   []status.Check{},
 		Findings: []status.Finding{},
 		Pending:  []status.Finding{},
