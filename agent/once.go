@@ -40,7 +40,8 @@ func Once(ctx context.Context, o Options) (status.Status, error) {
 	const startAndPoll = 30 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, c.NVMLTimeout+startAndPoll)
 	defer cancel()
-	s, _ := a.Await(waiting, func(s Snapshot) bool { return s.Settled }) // what has not answered by then reads unknown
+	// A check that has not answered by then reads unknown.
+	s, _ := a.Await(waiting, func(s Snapshot) bool { return s.Settled })
 	return s.Status, ctx.Err()
 }
 

@@ -55,8 +55,11 @@ type plugin struct {
 
 // configure applies a configuration, and restarts only the plugins that it changes.
 func (a *Agent) configure(ctx context.Context, c *config.Config) {
-	a.Config, a.reloaded, a.nextPoll = c, nil, 0
-	a.ignored, a.notCovered = c.Ignored(), c.NotCovered()
+	a.Config = c
+	a.reloaded = nil
+	a.nextPoll = 0
+	a.ignored = c.Ignored()
+	a.notCovered = c.NotCovered()
 	old := a.plugins
 	a.plugins = nil
 	var names []string
@@ -66,7 +69,8 @@ func (a *Agent) configure(ctx context.Context, c *config.Config) {
 			return p.spec.Name == spec.Name && p.spec.Identity == spec.Identity && p.spec.Timeout == spec.Timeout
 		})
 		if i >= 0 {
-			a.plugins, old = append(a.plugins, old[i]), slices.Delete(old, i, i+1)
+			a.plugins = append(a.plugins, old[i])
+			old = slices.Delete(old, i, i+1)
 			continue
 		}
 		p := &plugin{agent: a, spec: spec}
@@ -85,36 +89,49 @@ func (a *Agent) configure(ctx context.Context, c *config.Config) {
 
 // pollAgain polls every check now, and discards the results of polls that are under way.
 func (a *Agent) pollAgain() {
-	a.validFrom, a.nextPoll = a.Node.Clock.Now(), 0
+	a.validFrom = a.Node.Clock.Now()
+	a.nextPoll = 0
 	for _, p := range a.plugins {
-		p.waitingSince = 0 // the read that it waited for is too old now
+		// The read that it waited for is too old now.
+		p.waitingSince = 0
 	}
 }
 
 // startPolls starts the polls that are due, and returns when the next one will be.
 func (a *Agent) startPolls(now check.Uptime) check.Uptime {
-	poll := now >= a.nextPoll
-	if poll {
-		a.lastPoll, a.nextPoll = now, now.Add(a.Config.Interval)
-		a.host = text.Line(platform.HostName(a.Node.Files)) // it never blocks, and may be set late in a boot
-		a.overdue = a.overdue || !a.settled() || a.health.Paused()
+	newRound := now >= a.nextPoll
+	if newRound {
+		a.lastPoll = now
+		a.nextPoll = now.Add(a.Config.Interval)
+		// The name may be set late in a boot, and to read it never blocks.
+		a.host = text.Line(platform.HostName(a.Node.Files))
+		// No round is going to end and bring the outputs up to date, so they are written as things stand.
+		if !a.settled() || a.health.Paused() {
+			a.overdue = true
+		}
 	}
 	next := a.nextPoll
 	if a.health.Paused() {
 		return next
 	}
 	for _, p := range a.plugins {
-		if deadline, ok := a.health.Deadline(p.spec.Name, p.wanted); poll || (ok && deadline <= now) {
-			p.wanted, p.due = now, true
+		// Besides the rounds, a check is polled when that could confirm or clear one of its conditions.
+		deadline, hasDeadline := a.health.Deadline(p.spec.Name, p.wanted)
+		if newRound || (hasDeadline && deadline <= now) {
+			p.wanted = now
+			p.due = true
+			deadline, hasDeadline = a.health.Deadline(p.spec.Name, now)
 		}
-		if deadline, ok := a.health.Deadline(p.spec.Name, p.wanted); ok {
+		if hasDeadline {
 			next = min(next, deadline)
 		}
 		switch {
-		case p.due && p.down != nil:
-			p.due, next = false, now
+		case !p.due:
+		case p.down != nil:
+			p.due = false
 			a.health.Fail(p.spec.Name, p.down.Error(), now)
-		case p.due && p.up && !p.busy:
+			next = now
+		case p.up && !p.busy:
 			p.poll()
 		}
 	}
@@ -123,14 +140,22 @@ func (a *Agent) startPolls(now check.Uptime) check.Uptime {
 
 // settled reports whether no poll is under way or about to be.
 func (a *Agent) settled() bool {
-	return a.health.Paused() || !slices.ContainsFunc(a.plugins, func(p *plugin) bool {
-		return p.down == nil && (p.busy || p.due || p.waitingSince > 0)
-	})
+	if a.health.Paused() {
+		return true
+	}
+	for _, p := range a.plugins {
+		owesAnswer := p.busy || p.due || p.waitingSince > 0
+		if owesAnswer && p.down == nil {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *plugin) poll() {
 	a := p.agent
-	p.due, p.busy = false, true
+	p.due = false
+	p.busy = true
 	a.health.Polling(p.spec.Name, a.Node.Clock.Now())
 	if p.waitingSince == 0 {
 		p.asked = p.wanted
@@ -158,7 +183,9 @@ func (p *plugin) Up(conditions []check.Condition) {
 			p.wanted = p.agent.Node.Clock.Now()
 			p.restarts++
 		}
-		p.up, p.down, p.due = true, nil, true
+		p.up = true
+		p.down = nil
+		p.due = true
 		p.agent.health.Describe(p.spec.Name, conditions)
 		p.agent.noteConditions(p.spec.Name, conditions)
 	})
@@ -169,7 +196,11 @@ func (p *plugin) Down(reason error) {
 		if p.down == nil || p.down.Error() != reason.Error() {
 			p.agent.Log.Warn("A plugin is down, and will be started again.", "check", p.spec.Name, "reason", reason)
 		}
-		p.up, p.down, p.busy, p.due, p.waitingSince = false, reason, false, false, 0
+		p.up = false
+		p.down = reason
+		p.busy = false
+		p.due = false
+		p.waitingSince = 0
 		p.latest.Metrics = nil
 		p.agent.health.Fail(p.spec.Name, reason.Error(), p.agent.Node.Clock.Now())
 	})
@@ -179,13 +210,16 @@ func (p *plugin) Woken() { p.post(func() { p.due = true }) }
 
 func (p *plugin) Looked(req check.Request, report check.Report, err error) {
 	p.post(func() {
-		a, now := p.agent, p.agent.now()
-		p.busy, p.took = false, now.Up.Sub(req.Now)
+		a := p.agent
+		now := p.agent.now()
+		p.busy = false
+		p.took = now.Up.Sub(req.Now)
 		switch {
 		case a.health.Paused() || req.Now < a.validFrom:
 			p.due = true
 		case err != nil:
-			p.waitingSince, p.latest.Metrics = 0, nil
+			p.waitingSince = 0
+			p.latest.Metrics = nil
 			a.health.Fail(p.spec.Name, err.Error(), now.Up)
 		default:
 			p.polledAt = req.Now
@@ -197,7 +231,10 @@ func (p *plugin) Looked(req check.Request, report check.Report, err error) {
 			}
 			a.logEvents(report.Events, now)
 		}
-		p.due = p.due || (p.waitingSince == 0 && p.asked < p.wanted)
+		// A round that began while the check was waiting for a read still wants its own, newer facts.
+		if p.waitingSince == 0 && p.asked < p.wanted {
+			p.due = true
+		}
 	})
 }
 
@@ -212,7 +249,8 @@ func (p *plugin) noteWaiting(report check.Report, now check.Uptime) {
 		p.waitingSince = 0
 		for i, gap := range report.Gaps {
 			if gap.Waiting {
-				report.Gaps[i].Waiting, report.Gaps[i].Reason = false, "it has waited too long for an answer"
+				report.Gaps[i].Waiting = false
+				report.Gaps[i].Reason = "it has waited too long for an answer"
 			}
 		}
 	}
@@ -233,7 +271,8 @@ func (p *plugin) take(report check.Report, wall time.Time) {
 		Metrics: report.Metrics, Info: report.Info, Vetoes: report.Vetoes, Units: report.Units, Summary: report.Summary,
 	}
 	s := &p.agent.State
-	s.Memory, s.Learned = with(s.Memory, p.spec.Name, report.Memory), with(s.Learned, p.spec.Name, report.Learned)
+	s.Memory = with(s.Memory, p.spec.Name, report.Memory)
+	s.Learned = with(s.Learned, p.spec.Name, report.Learned)
 }
 
 // with copies the map if it must change, since the saver may be reading it.

@@ -26,7 +26,8 @@ type idleProbe struct {
 
 // scheduleProbe starts the probe, or stops it when the node has other needs. It returns when it is next due.
 func (a *Agent) scheduleProbe(ctx context.Context, in recovery.Input) check.Uptime {
-	wanted, due := a.mayProbe(in), a.probeNotBefore
+	wanted := a.mayProbe(in)
+	due := a.probeNotBefore
 	if a.State.ProbedAt > 0 {
 		due = max(due, a.State.ProbedAt.Add(a.Config.Probe.Every))
 	}
@@ -61,8 +62,10 @@ func (a *Agent) mayProbe(in recovery.Input) bool {
 
 func (a *Agent) startProbe(ctx context.Context) {
 	probing, stop := context.WithCancel(ctx)
-	snapshot, done := *a.published.Load(), make(chan struct{})
-	a.stopProbe, a.probeDone = stop, done
+	snapshot := *a.published.Load()
+	done := make(chan struct{})
+	a.stopProbe = stop
+	a.probeDone = done
 	a.running.Go(func() {
 		defer stop()
 		err := a.Probe(probing, snapshot)
@@ -74,7 +77,8 @@ func (a *Agent) startProbe(ctx context.Context) {
 // probeEnded leaves the result to the transport check, which reads the probe's record.
 func (a *Agent) probeEnded(err error) {
 	now := a.Node.Clock.Now()
-	a.stopProbe, a.probeDone = nil, nil
+	a.stopProbe = nil
+	a.probeDone = nil
 	a.probesEnded++
 	if errors.Is(err, recovery.ErrNotStarted) {
 		a.probeNotBefore = max(a.probeNotBefore, now.Add(min(a.Config.Probe.Every, probeRetry)))
@@ -90,7 +94,8 @@ func (a *Agent) probeEnded(err error) {
 func (a *Agent) yieldProbe(ctx context.Context) {
 	var done chan struct{}
 	_ = a.do(func() error {
-		a.probeNotBefore, done = a.Node.Clock.Now().Add(probeRetry), a.probeDone
+		a.probeNotBefore = a.Node.Clock.Now().Add(probeRetry)
+		done = a.probeDone
 		if done != nil {
 			a.stopProbe()
 		}

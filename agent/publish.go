@@ -46,7 +46,8 @@ func (a *Agent) startOutputs(ctx context.Context) <-chan struct{} {
 	go a.saver.Run(ctx, a.troubleWith("cannot save the state"))
 	var outputs sync.WaitGroup
 	for _, output := range append(slices.Clip(a.Outputs), pauseReservation(a.Node)) {
-		q, trouble := report.NewQueue(output), a.troubleWith("cannot write "+output.Name)
+		q := report.NewQueue(output)
+		trouble := a.troubleWith("cannot write " + output.Name)
 		a.queues = append(a.queues, q)
 		delivered := a.trackDelivery(q)
 		outputs.Go(func() {
@@ -99,7 +100,8 @@ func (a *Agent) emit(transitions ...status.Transition) {
 		t = t.Stamp(s.Installation, s.Seq, a.Node.Clock.Wall().UTC().Truncate(time.Millisecond))
 		t.Message = text.Line(t.Message)
 		s.History = append(slices.Clip(s.History[max(0, len(s.History)+1-HistoryLength):]), t)
-		s.Totals, a.unsent = s.Totals.With(t), append(a.unsent, t)
+		s.Totals = s.Totals.With(t)
+		a.unsent = append(a.unsent, t)
 	}
 }
 
@@ -191,7 +193,10 @@ func (a *Agent) status(in recovery.Input) status.Status {
 	s.Findings = record.Advise(s.Findings, in)
 	for i, p := range slices.Backward(a.plugins) {
 		c := &s.Checks[i]
-		c.LastSuccess, c.Duration, c.Restarts, c.Metrics = p.lastSuccess, p.took, p.restarts, p.latest.Metrics
+		c.LastSuccess = p.lastSuccess
+		c.Duration = p.took
+		c.Restarts = p.restarts
+		c.Metrics = p.latest.Metrics
 		if c.Verdict != status.Unknown {
 			c.Summary = p.latest.Summary
 		}

@@ -100,7 +100,8 @@ func newCauseIndex(active []*conditionState) causeIndex {
 	alike := map[class]int{}
 	for _, t := range active {
 		t.scope = scopeOf(t.Entity, t.Kind)
-		place, its := codeOnEntity{t.Code, t.Entity}, class{t.Check, t.Code, t.scope.reach, t.standing()}
+		place := codeOnEntity{t.Code, t.Entity}
+		its := class{t.Check, t.Code, t.scope.reach, t.standing()}
 		index.onEntity[place] = append(index.onEntity[place], t)
 		if t.scope.reach != nothingElse && alike[its] < maxAlike {
 			alike[its]++

@@ -49,7 +49,9 @@ func (c *checkState) condition(code check.Code) (check.Condition, bool) {
 }
 
 func (c *checkState) take(report check.Report, asOf check.Uptime) {
-	c.answered, c.pollingSince, c.awaited = true, 0, nil
+	c.answered = true
+	c.pollingSince = 0
+	c.awaited = nil
 	for _, gap := range report.Gaps {
 		if gap.Waiting {
 			c.awaited = append(c.awaited, gap.Source)
@@ -58,11 +60,15 @@ func (c *checkState) take(report check.Report, asOf check.Uptime) {
 	unavailable, unread := failures(report.Gaps)
 	switch waiting := slices.ContainsFunc(report.Gaps, func(g check.Gap) bool { return g.Waiting }); {
 	case !waiting:
-		c.complete, c.freshAsOf, c.notApplicable = true, asOf, report.NotApplicable
-		c.unavailable, c.unread = unavailable, unread
+		c.complete = true
+		c.freshAsOf = asOf
+		c.notApplicable = report.NotApplicable
+		c.unavailable = unavailable
+		c.unread = unread
 	case unavailable != "" && (unread == nil || c.unavailable == ""):
 		// What is still waiting may fail again, so such a report can make the check more unknown, but not less.
-		c.unavailable, c.unread = unavailable, unread
+		c.unavailable = unavailable
+		c.unread = unread
 	}
 }
 
@@ -81,7 +87,8 @@ func failures(gaps []check.Gap) (reason string, unread []check.Entity) {
 		case len(gap.Entities) == 0:
 			return cmp.Or(gap.Reason, noReason), nil
 		default:
-			reason, unread = cmp.Or(reason, gap.Reason, noReason), append(unread, gap.Entities...)
+			reason = cmp.Or(reason, gap.Reason, noReason)
+			unread = append(unread, gap.Entities...)
 		}
 	}
 	slices.Sort(unread)

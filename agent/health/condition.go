@@ -57,7 +57,12 @@ func (t *conditionState) counts() bool    { return t.active() && !t.silenced }
 func (t *conditionState) fatal() bool     { return t.Severity == check.Fatal }
 
 func (t *conditionState) end(why string) {
-	t.Held, t.seen, t.LatchedAt, t.Sticky, t.Events, t.endReason = false, false, 0, false, nil, why
+	t.Held = false
+	t.seen = false
+	t.LatchedAt = 0
+	t.Sticky = false
+	t.Events = nil
+	t.endReason = why
 }
 
 // noteJobs keeps the jobs of a latch's first event, and adds those of later ones. A state names those that it last hit.
@@ -125,7 +130,8 @@ func (e *Engine) runTimers(now check.Uptime) {
 		}
 		// Once its cause is cured, a symptom gets its whole hold in which to clear.
 		if !e.frozen(t.Key) && t.root != nil {
-			t.Held, t.timer = false, holdTimer{hold: t.timer.hold, stopped: true}
+			t.Held = false
+			t.timer = holdTimer{hold: t.timer.hold, stopped: true}
 		}
 		inGrace := (e.InGrace() && !t.skipGrace) || (t.waitsOutGrace() && now < e.graceEnd())
 		t.timer.run(!e.frozen(t.Key) && !inGrace && !t.heldBack, now)

@@ -122,7 +122,8 @@ func (e *Engine) Configure(settings Settings, names []string) {
 			checks[i] = &checkState{name: name}
 		}
 	}
-	e.settings, e.checks = settings, checks
+	e.settings = settings
+	e.checks = checks
 	for _, t := range e.conditions {
 		if e.check(t.Check) == nil || settings.Tuning[t.Code].Disabled {
 			// It has not been cured, so it has not come back if it is enabled and seen again.
@@ -168,14 +169,16 @@ func (e *Engine) frozen(key status.Key) bool { return e.disturbed != nil && e.di
 func (e *Engine) InGrace() bool { return !e.state.GraceOver }
 
 func (e *Engine) startGrace(from check.Uptime) {
-	e.state.GraceFrom, e.state.GraceOver = from, false
+	e.state.GraceFrom = from
+	e.state.GraceOver = false
 }
 
 func (e *Engine) graceEnd() check.Uptime { return e.state.GraceFrom.Add(e.settings.BootGrace) }
 
 func (e *Engine) expireGrace(now check.Uptime) {
 	if e.InGrace() && now >= e.graceEnd() {
-		e.state.GraceOver, e.state.CountFrom = true, max(e.state.CountFrom, e.graceEnd())
+		e.state.GraceOver = true
+		e.state.CountFrom = max(e.state.CountFrom, e.graceEnd())
 	}
 }
 
@@ -183,7 +186,8 @@ func (e *Engine) expireGrace(now check.Uptime) {
 func (e *Engine) endGraceEarly(now check.Uptime) {
 	unfit := func(c *checkState) bool { return c.freshAsOf < e.state.GraceFrom || !e.verdict(c).Usable() }
 	if e.InGrace() && !slices.ContainsFunc(e.checks, unfit) {
-		e.state.GraceOver, e.state.CountFrom = true, now
+		e.state.GraceOver = true
+		e.state.CountFrom = now
 	}
 }
 

@@ -29,7 +29,8 @@ func (e *Engine) takeInventory(devices []check.Device, now check.Uptime) {
 	for _, old := range e.state.Devices {
 		e.noteSwap(old, devices, now)
 	}
-	e.state.Devices, e.state.Inventoried = devices, true
+	e.state.Devices = devices
+	e.state.Inventoried = true
 	e.followUUIDs()
 	for _, t := range e.conditions {
 		gpus := t.Entity.GPUs()
@@ -74,7 +75,9 @@ func (e *Engine) noteSwap(old check.Device, devices []check.Device, now check.Up
 func (e *Engine) passToNewGPU(t *conditionState) {
 	t.Occurrences = 0
 	if condition, _ := e.check(t.Check).condition(t.Code); t.Sticky && t.EndedBy != check.CureReplace {
-		t.Sticky, t.Remedy, t.NextStep = false, cmp.Or(condition.Remedy, check.Operator), condition.NextStep
+		t.Sticky = false
+		t.Remedy = cmp.Or(condition.Remedy, check.Operator)
+		t.NextStep = condition.NextStep
 	}
 }
 
@@ -104,6 +107,8 @@ func (e *Engine) followUUIDs() {
 
 func (r Record) movedTo(d check.Device) Record {
 	rename := strings.NewReplacer(r.Device.Address, d.Address, string(r.Device.Entity), string(d.Entity))
-	r.Entity, r.Message, r.Device = d.Entity+partOfGPU(r.Entity), rename.Replace(r.Message), d
+	r.Entity = d.Entity + partOfGPU(r.Entity)
+	r.Message = rename.Replace(r.Message)
+	r.Device = d
 	return r
 }

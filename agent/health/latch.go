@@ -52,7 +52,10 @@ func (e *Engine) latch(t *conditionState, cure check.Cure, routine bool, at chec
 	e.forgetRecurrences(func(o Recurrence) bool { return wall.Sub(o.At) > recurrenceWindow })
 	same := func(o Recurrence) bool { return o.Code == t.Code && o.UUID == t.Device.UUID }
 	if slices.ContainsFunc(e.state.Offences, same) {
-		t.Sticky, t.Remedy, t.Cure, t.NextStep = true, check.Operator, "", stickyNextStep
+		t.Sticky = true
+		t.Remedy = check.Operator
+		t.Cure = ""
+		t.NextStep = stickyNextStep
 	}
 	e.forgetRecurrences(same)
 	e.state.Offences = append(e.state.Offences, Recurrence{t.Code, t.Device.UUID, wall.UTC()})
@@ -72,10 +75,13 @@ func (e *Engine) Cured(cure check.Cure, began, ended check.Uptime, why string) {
 			watermarks[other] = max(watermarks[other], began)
 		}
 	}
-	e.state.LastReset, e.state.Watermark, e.state.Watermarks = ended, watermarks[check.CureFabricReset], watermarks
+	e.state.LastReset = ended
+	e.state.Watermark = watermarks[check.CureFabricReset]
+	e.state.Watermarks = watermarks
 	for _, t := range e.conditions {
 		if t.LatchedAt > 0 && t.LatchedAt <= began && !t.Sticky && cure.Includes(t.EndedBy) {
-			t.LatchedAt, t.endReason = 0, why
+			t.LatchedAt = 0
+			t.endReason = why
 		}
 	}
 }
@@ -85,7 +91,8 @@ func (e *Engine) GPUWasReset(gpu check.Entity, began check.Uptime) {
 	e.state.GPUResets = withMoment(e.state.GPUResets, gpu, began)
 	for _, t := range e.conditions {
 		if t.LatchedAt > 0 && t.LatchedAt <= e.resetAlone(t.Entity, t.EndedBy) && !t.Sticky {
-			t.LatchedAt, t.endReason = 0, string(gpu)+" was reset"
+			t.LatchedAt = 0
+			t.endReason = string(gpu) + " was reset"
 		}
 	}
 }
@@ -117,14 +124,19 @@ func (e *Engine) watermark(endedBy check.Cure) check.Uptime {
 // Clear forgets the events of one code, or of all if code is empty. What is still seen stays.
 func (e *Engine) Clear(code check.Code, now check.Uptime) {
 	if code == "" {
-		e.state.Watermark, e.state.Watermarks, e.state.Cleared = now, nil, nil
+		e.state.Watermark = now
+		e.state.Watermarks = nil
+		e.state.Cleared = nil
 	} else {
 		e.state.Cleared = withMoment(e.state.Cleared, code, now)
 	}
 	e.forgetRecurrences(func(o Recurrence) bool { return code == "" || o.Code == code })
 	for _, t := range e.conditions {
 		if (code == "" || t.Code == code) && (t.LatchedAt > 0 || len(t.Events) > 0) {
-			t.LatchedAt, t.Sticky, t.Events, t.endReason = 0, false, nil, "an operator cleared it"
+			t.LatchedAt = 0
+			t.Sticky = false
+			t.Events = nil
+			t.endReason = "an operator cleared it"
 		}
 	}
 }

@@ -19,7 +19,8 @@ func (e *Engine) Describe(name string, conditions []check.Condition) {
 			if t.NeedsReboot || t.Remedy == check.Reboot {
 				condition.Remedy = check.Reboot
 			}
-			t.EndedBy, t.NeedsReboot = condition.Cure(), condition.Remedy == check.Reboot
+			t.EndedBy = condition.Cure()
+			t.NeedsReboot = condition.Remedy == check.Reboot
 		}
 	}
 	e.resolve(e.sorted()) // explains depends on which codes a check declares
@@ -42,8 +43,13 @@ func (e *Engine) Polling(name string, now check.Uptime) { e.check(name).pollingS
 // Fail records that a check gave no report. It raises nothing and clears nothing.
 func (e *Engine) Fail(name, reason string, now check.Uptime) {
 	c := e.check(name)
-	c.answered, c.complete, c.unavailable, c.unread, c.freshAsOf = true, true, reason, nil, now
-	c.pollingSince, c.awaited = 0, nil
+	c.answered = true
+	c.complete = true
+	c.unavailable = reason
+	c.unread = nil
+	c.freshAsOf = now
+	c.pollingSince = 0
+	c.awaited = nil
 	for _, t := range e.conditions {
 		if t.Check == name {
 			t.markUnavailable()
@@ -118,18 +124,21 @@ func (e *Engine) seenOnMembers(c *checkState, o check.Observation, holds map[sta
 // miss handles a condition that a poll did not report under a hold.
 func (e *Engine) miss(c *checkState, t *conditionState, gaps []check.Gap, began check.Uptime) {
 	condition, _ := c.condition(t.Code)
-	affected, failed := false, false
+	affected := false
+	failed := false
 	for _, gap := range gaps {
 		affects := func(entity check.Entity) bool { return gap.Affects(condition, entity) }
 		if affects(t.Entity) || slices.ContainsFunc(t.Members, affects) {
-			affected, failed = true, failed || !gap.Waiting
+			affected = true
+			failed = failed || !gap.Waiting
 		}
 	}
 	switch {
 	case failed:
 		t.markUnavailable()
 	case !affected:
-		t.seen, t.Held = false, t.Held && e.frozen(t.Key)
+		t.seen = false
+		t.Held = t.Held && e.frozen(t.Key)
 		t.expireEvents(began)
 	}
 }
@@ -145,7 +154,8 @@ func (e *Engine) see(
 	}
 	key := status.Key{Check: c.name, Code: o.Code, Entity: cmp.Or(o.Entity, check.Node)}
 	condition.Remedy = cmp.Or(o.Remedy, condition.Remedy)
-	rule, at := cmp.Or(o.Rule, condition.Rule), min(cmp.Or(o.At, began), now.Up)
+	rule := cmp.Or(o.Rule, condition.Rule)
+	at := min(cmp.Or(o.At, began), now.Up)
 	if holds[key] && rule.Kind == check.KindHold || e.isHistory(key, condition, rule, at) {
 		return
 	}
@@ -155,7 +165,10 @@ func (e *Engine) see(
 		e.conditions[key] = t
 	}
 	if !t.active() {
-		t.Since, t.endReason, t.Jobs, t.Occurrences = now.WallAt(at), "", nil, 0
+		t.Since = now.WallAt(at)
+		t.endReason = ""
+		t.Jobs = nil
+		t.Occurrences = 0
 	}
 	t.noteJobs(o.Jobs)
 	// The first event is the best evidence, and a storm of others should not rewrite it.
@@ -165,14 +178,16 @@ func (e *Engine) see(
 		t.Cure = o.Cure // the driver asks for a bus reset after the error that calls for one
 	}
 	severity := cmp.Or(tuning.Severity, o.Severity, condition.Severity)
-	t.Severity, t.regraded = severity, t.Reported && (t.regraded || severity != t.Severity)
+	t.regraded = t.Reported && (t.regraded || severity != t.Severity)
+	t.Severity = severity
 
 	switch rule.Kind {
 	case check.KindHold:
 		holds[key] = true
 		e.hold(t, rule, at)
 	case check.KindRepeat:
-		t.Count, t.Window = cmp.Or(tuning.Count, rule.Count), cmp.Or(tuning.Window, rule.Window)
+		t.Count = cmp.Or(tuning.Count, rule.Count)
+		t.Window = cmp.Or(tuning.Window, rule.Window)
 		if !slices.Contains(t.Events, at) {
 			events := slices.Sorted(slices.Values(append(slices.Clip(t.Events), at)))
 			t.Events = events[max(0, len(events)-t.Count):]
@@ -199,11 +214,16 @@ func (e *Engine) isHistory(key status.Key, c check.Condition, rule check.Rule, a
 }
 
 func (e *Engine) describe(t *conditionState, c check.Condition, o check.Observation) {
-	t.Message, t.Evidence = cmp.Or(o.Message, c.Meaning), append([]string{}, o.Evidence...)
+	t.Message = cmp.Or(o.Message, c.Meaning)
+	t.Evidence = append([]string{}, o.Evidence...)
 	t.Confidence = o.Confidence
-	t.Remedy, t.OnRequest, t.Cure = cmp.Or(c.Remedy, check.Operator), c.OnRequest, o.Cure
+	t.Remedy = cmp.Or(c.Remedy, check.Operator)
+	t.OnRequest = c.OnRequest
+	t.Cure = o.Cure
 	t.NeedsReboot = t.Remedy == check.Reboot
-	t.NextStep, t.CausedBy, t.Kind = cmp.Or(o.NextStep, c.NextStep), c.CausedBy, o.Kind
+	t.NextStep = cmp.Or(o.NextStep, c.NextStep)
+	t.CausedBy = c.CausedBy
+	t.Kind = o.Kind
 	t.Members = o.Members
 	if gpus := t.Entity.GPUs(); len(gpus) == 1 {
 		t.Device = e.Device(gpus[0])
@@ -211,7 +231,8 @@ func (e *Engine) describe(t *conditionState, c check.Condition, o check.Observat
 }
 
 func (e *Engine) hold(t *conditionState, rule check.Rule, since check.Uptime) {
-	t.skipGrace, t.timer.hold = rule.SkipGrace, e.holdOf(t.Code, rule.Hold)
+	t.skipGrace = rule.SkipGrace
+	t.timer.hold = e.holdOf(t.Code, rule.Hold)
 	if !t.seen {
 		t.seen = true
 		t.timer = holdTimer{hold: t.timer.hold, from: max(since, e.state.CountFrom), fresh: true}

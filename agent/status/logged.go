@@ -47,8 +47,10 @@ func AppendLogged(list []Logged, more ...Logged) []Logged {
 	for _, next := range more {
 		if i := slices.IndexFunc(list, func(l Logged) bool { return l.isRepeatedBy(next) }); i >= 0 {
 			folded := list[i]
-			folded.Count, folded.Last = folded.Count+next.Count, next.Last
-			list, next = slices.Delete(list, i, i+1), folded
+			folded.Count = folded.Count + next.Count
+			folded.Last = next.Last
+			list = slices.Delete(list, i, i+1)
+			next = folded
 		}
 		list = append(list, next)
 	}

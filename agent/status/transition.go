@@ -77,7 +77,9 @@ func (t Transition) Stamp(installation string, seq uint64, now time.Time) Transi
 		key = t.Finding.Key
 	}
 	sum := sha256.Sum256(fmt.Appendln(nil, installation, seq, t.Event, key, t.To))
-	t.ID, t.Seq, t.Time = fmt.Sprintf("%x", sum[:16]), seq, now
+	t.ID = fmt.Sprintf("%x", sum[:16])
+	t.Seq = seq
+	t.Time = now
 	return t
 }
 
@@ -96,7 +98,8 @@ func (totals Totals) With(t Transition) Totals {
 		attempts := map[check.Remedy]map[Outcome]uint64{}
 		maps.Copy(attempts, totals.Attempts)
 		attempts[r.Strategy] = plusOne(attempts[r.Strategy], r.Outcome)
-		totals.Attempts, totals.LastAttempt = attempts, r
+		totals.Attempts = attempts
+		totals.LastAttempt = r
 	}
 	return totals
 }
