@@ -55,7 +55,7 @@ func (m *Machine) advice(f status.Finding, ladders []ladder, in Input) string {
 	return fmt.Sprintf("Wait: the agent is about to run %s on %s.", c.Strategy, c.Target)
 }
 
-func (m *Machine) resetHasNotEnded() bool { return m.stuck() || m.state.ResetHangs() }
+func (m *Machine) resetHasNotEnded() bool { return m.attemptTimedOut() || m.state.ResetHangs() }
 
 // awaitsRepair tells the findings that are fatal, or that a reset which has not ended keeps standing.
 func (m *Machine) awaitsRepair(f status.Finding) bool {

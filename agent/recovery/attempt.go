@@ -10,7 +10,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// The steps whose work goes on if the agent dies, so that the next agent can learn the result. OpStart is a third.
+// The steps whose work goes on if the agent dies, so that the next agent can learn the result. The step of start-unit is
+// one too, and is named OpStart like the debt.
 const (
 	OpReset  Op = "reset"
 	OpReboot Op = "reboot"
@@ -61,18 +62,18 @@ type Attempt struct {
 	Step *Intent `json:"step,omitempty"`
 	// Debts are those of the steps that have ended, in the order in which they are paid.
 	Debts []Debt `json:"debts,omitempty"`
-	// Touched says that a decisive step has run, and Disturbed that a reversible one has.
-	Touched   bool `json:"touched,omitempty"`
-	Disturbed bool `json:"disturbed,omitempty"`
+	// Touched says that a decisive step has run, and Prepared that a reversible one has.
+	Touched  bool `json:"touched,omitempty"`
+	Prepared bool `json:"prepared,omitempty"`
 	// Resisted says that a reversible step has failed, as when a client will not stop.
 	Resisted bool `json:"resisted,omitempty"`
 
 	// Failure is the first thing that went wrong.
 	Failure string `json:"failure,omitempty"`
-	// TimedOut says that a reset has not ended in time, and may never end. Hung says that the attempt does not wait
-	// for it, since a last resort is allowed.
+	// TimedOut says that a reset has not ended in time, and may never end.
 	TimedOut bool `json:"timed_out,omitempty"`
-	Hung     bool `json:"hung,omitempty"`
+	// YieldsToLastResort says that the attempt does not wait for that reset, since a reboot or a ticket is allowed.
+	YieldsToLastResort bool `json:"hung,omitempty"`
 	// Postponed says that the Failure is only a proof that could not run yet. Proved says how the proof passed.
 	Postponed bool   `json:"postponed,omitempty"`
 	Proved    string `json:"proved,omitempty"`
@@ -116,7 +117,7 @@ func (a *Attempt) interrupt() {
 	a.Step = nil
 	a.owe(step.Owes)
 	a.Touched = a.Touched || step.Effect == Decisive
-	a.Disturbed = a.Disturbed || step.Effect == Reversible
+	a.Prepared = a.Prepared || step.Effect == Reversible
 }
 
 func (a *Attempt) endStep(result error) {

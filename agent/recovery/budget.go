@@ -110,7 +110,7 @@ func (m *Machine) recordAttempt(c Candidate, now check.Uptime) {
 // delays the next.
 func (m *Machine) recordResult(a *Attempt, now check.Uptime) {
 	last := len(m.state.Spent) - 1
-	abortIsFree := m.abortedInARow < maxAborted || !a.Disturbed
+	abortIsFree := m.abortedInARow < maxAborted || !a.Prepared
 	switch {
 	case a.Manual || last < 0:
 	case a.OpensTicket && a.Touched:
@@ -123,7 +123,7 @@ func (m *Machine) recordResult(a *Attempt, now check.Uptime) {
 		m.abortBackoffEnds = now.Add(m.backoffUpTo(m.abortedInARow, maxRetryWait))
 	default:
 		m.state.Spent[last].At = m.totalUptime(now)
-		m.state.Spent[last].TimedOut = a.Hung
+		m.state.Spent[last].TimedOut = a.YieldsToLastResort
 		if !a.aborted() {
 			m.abortedInARow = 0
 		}

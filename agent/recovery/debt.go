@@ -39,7 +39,7 @@ type Debt struct {
 	Text string `json:"text"`
 	// Optional debts hold up neither the debts after them nor the proof if they fail.
 	Optional bool `json:"optional,omitempty"`
-	// Once debts get one try, in an attempt that has not failed, and never go to the incident.
+	// Once says that the debt gets a single try, and only if its attempt has not failed. It never goes to the incident.
 	Once bool `json:"once,omitempty"`
 	// Bare marks a start of Fabric Manager that no reset of the GPUs came before. Stale says that such a start
 	// breaks NVLink multicast on this board, and so must raise FABRIC_STATE_STALE.
@@ -52,14 +52,15 @@ type Debt struct {
 	// Began is set while its attempt is paying it.
 	Began check.Uptime `json:"began,omitempty"`
 
-	// Tries counts the tries in a row that did not work, and Error is why the latest did not.
+	// Tries counts the tries in a row that did not work, whether they failed or were postponed, and sets the backoff.
+	// Error is why the latest did not work.
 	Tries   int          `json:"tries,omitempty"`
 	Error   string       `json:"error,omitempty"`
 	RetryAt check.Uptime `json:"retry_at,omitempty"`
-	// Failures leaves out the tries that were only postponed, and `clear` sets it back. Failed says that any try in
-	// this boot has run and failed.
-	Failures int  `json:"failures,omitempty"`
-	Failed   bool `json:"failed,omitempty"`
+	// Failures counts only the tries that ran and failed. At max_attempts the debt is hopeless, until a `clear`.
+	Failures int `json:"failures,omitempty"`
+	// Failed says that a try in this boot has run and failed, which no `clear` undoes.
+	Failed bool `json:"failed,omitempty"`
 	// Hung marks the wait for a reset that has timed out in this boot. No other debt is tried before it is paid.
 	Hung bool `json:"hung,omitempty"`
 	// Waived says that an operator cleared it. It gets one more try, and is not reported.

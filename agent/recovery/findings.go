@@ -44,7 +44,7 @@ func (m *Machine) Findings(in Input) []status.Finding {
 	}
 	for _, d := range owed {
 		// After a reboot the unit has most likely started by itself, so the first try comes before any alarm.
-		untried := d.Error == "" && !m.stuck()
+		untried := d.Error == "" && !m.attemptTimedOut()
 		if d.Restores() == "" || untried {
 			continue
 		}

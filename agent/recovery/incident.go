@@ -106,7 +106,7 @@ func (i *Incident) takeOver(a *Attempt) {
 	for _, d := range a.owed() {
 		d.Repair = a.Candidate
 		d.Began = 0
-		if a.Hung {
+		if a.YieldsToLastResort {
 			d.Hung = d.Op == OpAwaitReset
 			d.Error = "the reset has not ended"
 		}
@@ -210,14 +210,14 @@ func (i *Incident) clear(code check.Code) {
 // owed lists the debts to report: the incident's, and those of an attempt that has timed out and may never end.
 func (m *Machine) owed() []Debt {
 	s := m.state
-	if m.stuck() {
+	if m.attemptTimedOut() {
 		s = s.WithoutAttempt()
 	}
 	return slices.DeleteFunc(slices.Clone(s.debts()), func(d Debt) bool { return d.Waived })
 }
 
-// stuck reports whether the attempt in progress is waiting for a reset that has timed out.
-func (m *Machine) stuck() bool { return m.state.Attempt != nil && m.state.Attempt.TimedOut }
+// attemptTimedOut reports whether the attempt in progress is waiting for a reset that has timed out.
+func (m *Machine) attemptTimedOut() bool { return m.state.Attempt != nil && m.state.Attempt.TimedOut }
 
 // OwedUnits lists the units that are down because a repair stopped them.
 func (m *Machine) OwedUnits() []check.Entity {

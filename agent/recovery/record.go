@@ -68,18 +68,18 @@ func (m *Machine) EndStep(result error, now check.Uptime) {
 }
 
 // timeOut reports the failure at once, since the debts wait for the reset, which may never end. If a last resort is
-// allowed, the attempt is marked as hung, so that it is concluded now and the last resort can begin.
+// allowed, the attempt yields to it, and is concluded at once.
 func (m *Machine) timeOut(now check.Uptime) {
 	a := m.state.Attempt
 	a.TimedOut = true
 	for _, s := range Strategies {
 		isLastResort := s.Reboots || s.OpensTicket
 		if isLastResort && m.allowed(s) && !a.Manual {
-			a.Hung = true
+			a.YieldsToLastResort = true
 		}
 	}
 	m.reportOutcome(now)
-	if !a.Hung {
+	if !a.YieldsToLastResort {
 		m.move(status.Failed, a.Failure)
 	}
 }
@@ -139,7 +139,7 @@ func (m *Machine) Conclude(now check.Uptime) {
 func (m *Machine) moveAfter(a *Attempt, now check.Uptime) {
 	nothingFollows := m.exhausted(a.Candidate, now) && !a.CanEscalate && !a.Manual
 	switch {
-	case a.Hung:
+	case a.YieldsToLastResort:
 		m.move(status.Degraded, a.Failure)
 	case a.TimedOut:
 		// The state has been failed since the timeout, and stays so.

@@ -94,7 +94,7 @@ func (r *Runner) runStep(ctx context.Context, run func(context.Context, Env) err
 func (r *Runner) finish(ctx context.Context, origin origin) {
 	a := r.machine.Attempt()
 	// Nothing can be put back while a reset hangs, and the reboot or ticket that is allowed must not wait for it.
-	if !a.Hung {
+	if !a.YieldsToLastResort {
 		r.payAndVerify(ctx, origin)
 	}
 	r.machine.Conclude(r.in.Now)
@@ -122,6 +122,7 @@ func (r *Runner) payAndVerify(ctx context.Context, origin origin) {
 		}
 		r.pay(ctx, debt, origin)
 	}
+	// The proof may have raised findings or cleared them, so the attempt always ends with a fresh poll.
 	r.verify()
 }
 

@@ -58,6 +58,9 @@ type Env struct {
 	noteReset func(began, ended check.Uptime)
 }
 
+// rebootedSince reports whether the node has rebooted since the attempt began.
+func (e Env) rebootedSince() bool { return e.since == 0 }
+
 // services are the units that hold GPUs on a node that runs no job.
 func (e Env) services() []string {
 	return append(e.Config.AllClients(), string(e.repair.FabricUnit))

@@ -11,8 +11,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/unit"
 )
 
-// planFabricReset is NVIDIA's procedure for starting Fabric Manager anew, which must never be done without a reset of
-// every GPU:
+// planFabricReset is NVIDIA's procedure for starting Fabric Manager anew, which needs a reset of every GPU in
+// between:
 //
 //  1. Stop everything that uses the GPUs.
 //  2. Stop Fabric Manager.

@@ -65,7 +65,7 @@ func (r *Runner) carryOut(ctx context.Context, debt recovery.Debt, origin origin
 	for debt.Stale && !r.in.ChecksStarted {
 		r.sleep(recovery.Never)
 	}
-	// Of an older debt, only start can tell whether the repair is still the one to start Fabric Manager.
+	// Of an older debt, only startAgain can tell whether the repair is still the one to start Fabric Manager.
 	if debt.Stale && origin == madeHere {
 		r.loop.Latch(staleFabric(debt.Restores()))
 	}

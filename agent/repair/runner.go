@@ -119,9 +119,11 @@ func (r *Runner) awaitWork() (work recovery.Work, lookedAt check.Uptime) {
 			work = r.machine.Next(r.in)
 		}
 
+		// The loop comes round at each change of the node, so the work is chosen anew while its poll is under way.
 		idle := work.Debt == nil && work.Repair == nil && r.call == nil
 		switch {
 		case idle:
+			// A poll that was asked for earlier would be too old for work that comes later.
 			lookedAt = 0
 		case work.Awaits == nil:
 			return work, 0
@@ -142,6 +144,9 @@ func (r *Runner) poll() check.Uptime {
 
 // awaitPoll has every check polled and waits for the answers. Fresh is false if a pause ends the wait.
 func (r *Runner) awaitPoll() (lookedAt check.Uptime, fresh bool) {
+	if r.in.PauseWanted {
+		return 0, false
+	}
 	lookedAt = r.poll()
 	for !r.in.FreshSince(lookedAt, recovery.AllChecks) {
 		if r.in.PauseWanted {

@@ -43,8 +43,7 @@ func startAgain(ctx context.Context, env Env, debt recovery.Debt, origin origin)
 
 // stillOwed is false for a unit that is down, but no longer because the repair stopped it.
 func stillOwed(env Env, state unit.State) bool {
-	rebooted := env.since == 0
-	if rebooted && state.FileState == "disabled" {
+	if env.rebootedSince() && state.FileState == "disabled" {
 		// The reboot would have left it down anyway.
 		return false
 	}
@@ -72,7 +71,7 @@ func mayStartLate(ctx context.Context, env Env, debt recovery.Debt, origin origi
 		return err
 	}
 	// A start with no reset before it can abort a job. After a reboot the GPUs have been reset.
-	if debt.Bare && env.since > 0 {
+	if debt.Bare && !env.rebootedSince() {
 		_, err := foreignHolders(ctx, env, env.Config.AllClients())
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 // facts, no status shows half of a decision, and a command that hangs cannot stall the loop.
 //
 // When the agent stops, the runner's goroutine ends at its next wait and records nothing more. A stop thus leaves the
-// same state as a crash, and there is only one way to carry on from either.
+// same saved state as a crash, and there is only one way to carry on from either. See also Runner.Stop.
 
 // turns is the handshake between the runner and the loop.
 type turns struct {

@@ -30,9 +30,9 @@ const (
 // announceAndRun logs what is about to be done, saves the state, and does it.
 func (r *Runner) announceAndRun(ctx context.Context, env Env, text string, saving saving, work func() error) error {
 	r.machine.Notice(r.in)
-	receipt := r.loop.Save()
 	r.log.Info(fmt.Sprintf("%s: %s.", env.repair.Strategy, text))
 	r.call.show(text)
+	receipt := r.loop.Save()
 
 	var result error
 	r.offTurn(ctx, func() {

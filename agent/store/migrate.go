@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
@@ -31,13 +32,20 @@ func Decode(content []byte) (State, error) {
 	if err := json.Unmarshal(content, &old); err != nil {
 		return State{}, err
 	}
+	plan := old.Recovery.Attempt.Steps
+	steps := slices.Clone(plan)
+	for _, debt := range old.Recovery.Incident.Debts {
+		steps = append(steps, debt.Step)
+	}
+	if slices.ContainsFunc(steps, func(s oldStep) bool { return s.Op == recovery.OpStart && len(s.Args) == 0 }) {
+		return State{}, errors.New("a step starts no unit")
+	}
 	state.Version = Version
 	r := &state.Recovery
 	for i, debt := range old.Recovery.Incident.Debts {
 		debt.Step.describe(&r.Incident.Debts[i])
 	}
 	if r.Attempt != nil {
-		plan := old.Recovery.Attempt.Steps
 		if r.Incident == nil {
 			plan = completeFormat1(r.Attempt, plan)
 		}
@@ -126,14 +134,14 @@ func (p oldPlan) migrate(a *recovery.Attempt) {
 			continue
 		}
 		if step.Op == stopClient {
-			a.Clients = step.Args
+			a.Clients = append(a.Clients, step.Args...)
 		}
 		switch step.Progress {
 		case oldBegun:
 			a.Step = step.intent(effect, a.Started)
 		case oldDone, oldFailed:
 			a.Touched = a.Touched || effect == recovery.Decisive
-			a.Disturbed = a.Disturbed || effect == recovery.Reversible
+			a.Prepared = a.Prepared || effect == recovery.Reversible
 			resisted := effect == recovery.Reversible && step.Progress == oldFailed && !step.Optional
 			a.Resisted = a.Resisted || resisted
 		case "":

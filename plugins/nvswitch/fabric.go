@@ -49,9 +49,11 @@ var elsewhere = map[board.Place]string{
 	board.Other: "This node does not run the fabric itself. " +
 		"Check Fabric Manager where it runs: on the hypervisor, the switch trays or in its container. " +
 		"On a B200 board, check `lsmod | grep mlx5_ib`.",
-	board.Switchless: "The agent has no repair for this on such a node. Mend what the evidence names, " +
-		"then drain the node and reboot it. If it stays, send `fabricwarden report` to the vendor.",
 }
+
+// noFabricToReset replaces the advice to run `fabricwarden repair` on a node that shows no switch.
+const noFabricToReset = "The agent has no repair for this on such a node. Mend what the evidence names, " +
+	"then drain the node and reboot it. If it stays, send `fabricwarden report` to the vendor."
 
 func evaluateFabric(gpus []board.GPU, place board.Place) []check.Observation {
 	observe := func(c check.Condition, message string) check.Observation {
@@ -64,6 +66,10 @@ func evaluateFabric(gpus []board.GPU, place board.Place) []check.Observation {
 	}
 	notBegun := observe(notStarted, "has not begun to join the fabric")
 	notFinished := observe(registrationStuck, "has not finished joining the fabric")
+	if place == board.Switchless {
+		notBegun.NextStep = noFabricToReset
+		notFinished.NextStep = noFabricToReset
+	}
 	failed := observe(fabricError, "failed to join the fabric")
 	unusable := observe(unhealthy, "reports the fabric as unhealthy")
 	limited := check.Observation{Code: degraded.Code, Message: "reports reduced fabric bandwidth"}

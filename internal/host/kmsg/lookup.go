@@ -1,9 +1,13 @@
 package kmsg
 
-import "github.com/fabricwarden/fabricwarden/check"
+import (
+	"slices"
 
-// maxLookups bounds the queue in a storm of Xids from different processes. Past it the oldest lookup is given up, and
-// its event keeps the pid and the name that its line has.
+	"github.com/fabricwarden/fabricwarden/check"
+)
+
+// maxLookups bounds the queue in a storm of Xids from different processes. Past it the last lookup in the queue is given
+// up, and its event keeps the pid and the name that its line has.
 const maxLookups = Batch
 
 // lookup is the search of /proc for the process that an Xid names.
@@ -13,6 +17,8 @@ const maxLookups = Batch
 // for that very event waits for the result.
 type lookup struct {
 	loggedAt check.Uptime
+	// harmless is set for an Xid that raises nothing. Any job can cause a storm of those.
+	harmless bool
 	// job is what the line says until done is closed, and the result of the search after that.
 	job  check.Job
 	done chan struct{}
@@ -23,12 +29,17 @@ func (l *Log) queueLookup(e Event) *lookup {
 	if e.Job.PID == 0 || l.DescribeJob == nil {
 		return nil
 	}
-	if len(l.lookups) >= maxLookups {
-		close(l.lookups[0].done)
-		l.lookups = l.lookups[1:]
+	queued := &lookup{loggedAt: e.At, harmless: e.Code == "", job: e.Job, done: make(chan struct{})}
+	// An Xid that raises a finding goes before the harmless ones, so that a storm neither delays it nor pushes it out.
+	place := len(l.lookups)
+	for !queued.harmless && place > 0 && l.lookups[place-1].harmless {
+		place--
 	}
-	queued := &lookup{loggedAt: e.At, job: e.Job, done: make(chan struct{})}
-	l.lookups = append(l.lookups, queued)
+	l.lookups = slices.Insert(l.lookups, place, queued)
+	if len(l.lookups) > maxLookups {
+		close(l.lookups[maxLookups].done)
+		l.lookups = l.lookups[:maxLookups]
+	}
 	if !l.lookingUp {
 		l.lookingUp = true
 		go l.runLookups()

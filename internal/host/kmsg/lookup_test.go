@@ -1,8 +1,10 @@
 package kmsg_test
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host/kmsg"
@@ -43,5 +45,28 @@ func TestASlowLookupDelaysOnlyTheReaderOfItsXid(t *testing.T) {
 		if recent, _ := log.Recent(0); recent[0].Job.SlurmJob != "42" {
 			t.Errorf("the list of events has %+v", recent[0].Job)
 		}
+	})
+}
+
+func TestAStormOfHarmlessXidsDoesNotCostAFatalOneItsJob(t *testing.T) {
+	k := &kernel{}
+	for i := range 4 * kmsg.Batch {
+		k.write(inRing, fmt.Sprintf("NVRM: Xid (PCI:0000:3a:00): 13, pid=%d, name=x, Graphics Exception", 100+i))
+		if i == 2*kmsg.Batch {
+			k.write(inRing, "NVRM: Xid (PCI:0000:91:00): 119, pid=7, name=train, Timeout")
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		log := k.log()
+		log.DescribeJob = func(job check.Job, _ check.Uptime) check.Job {
+			time.Sleep(time.Millisecond)
+			job.SlurmJob = "42"
+			return job
+		}
+		reading, err := log.Reader(xid.ResetRequired).Read(kmsg.Boot)
+		if err != nil || len(reading.Events) != 1 || reading.Events[0].Job.SlurmJob != "42" {
+			t.Errorf("got %+v and %v", reading.Events, err)
+		}
+		time.Sleep(time.Minute)
 	})
 }
