@@ -2,7 +2,7 @@
 VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 ARCH ?= $(shell go env GOARCH)
 PREFIX ?= /usr/local
-# The commit of the last release. Its Go names must keep working, and its package must be upgradable.
+# The commit of the last release. Its package must be upgradable.
 RELEASED := 7acf137b76442433c673e0d042ff638871ad8965
 TOOL := go tool -modfile=tools/go.mod
 
@@ -11,15 +11,11 @@ export CGO_ENABLED := 1
 # go-nvml wraps calls that NVIDIA has deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-# Nearly all of the binary ends up in memory, and it is a tenth smaller without inlining. Only the runtime, and what
-# each start, poll or line of a log passes through, are inlined.
-INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text \
-	bufio encoding/binary ./internal/host/fm ./internal/host/platform ./internal/xid ./app/internal/diagnose \
-	reflect encoding/json google.golang.org/protobuf/... os syscall time slices
+# These tags keep the site's NSS modules, such as those for LDAP, from being loaded into the agent.
+TAGS := osusergo,netgo
 # Never add -z now: NVML's symbols must stay unbound until its library is loaded.
-BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
-	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \
-	-ldflags '-s -w -funcalign=16 -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
+BUILD := go build -trimpath -buildvcs=false -tags $(TAGS) \
+	-ldflags '-s -w -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
 MACHINE := $(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))
 CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(MACHINE)-linux-gnu-gcc)
 STAGE := dist/stage-$(ARCH)
@@ -41,7 +37,6 @@ test:
 lint:
 	go vet -tags e2e,gpu ./...
 	$(TOOL) golangci-lint run
-	tools/apidiff/run $(RELEASED)
 
 stage:
 	rm -rf $(STAGE)
@@ -88,7 +83,7 @@ bench: deb rpm $(RELEASED_DEB)
 	go test ./app/internal/demo -run '^$$' -bench Heap -benchtime 1x
 
 gpu-test-build: build
-	go test -c -trimpath -tags gpu,grpcnotrace,osusergo,netgo -ldflags '-s -w' -o bin/gpu-test ./e2e/hardware
+	go test -c -trimpath -tags gpu,$(TAGS) -ldflags '-s -w' -o bin/gpu-test ./e2e/hardware
 
 # On a machine without Go, this runs what gpu-test-build has left in bin. RECORD is the folder for the recording.
 gpu-test: $(if $(shell command -v go 2>/dev/null),gpu-test-build)

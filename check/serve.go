@@ -51,7 +51,7 @@ func serve(start func(context.Context) pb.CheckServer) {
 		plugin.Serve(&plugin.ServeConfig{
 			HandshakeConfig: protocol.Handshake,
 			Plugins:         plugins,
-			GRPCServer:      protocol.NewServer,
+			GRPCServer:      plugin.DefaultGRPCServer,
 			Logger:          hclog.NewNullLogger(),
 		})
 	}()

@@ -75,7 +75,7 @@ func (r *rig) exercise(rounds int) (seq uint64, mib float64) {
 }
 
 const (
-	// startUp is a little more than the time after which the processes release what their start has touched.
+	// startUp is ample time for the processes to load their settings and make their first polls.
 	startUp = 25 * time.Second
 	warmUp  = 200
 )

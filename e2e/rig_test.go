@@ -90,6 +90,7 @@ func (r *rig) set(name string, value int) { r.write("board/"+name, fmt.Sprint(va
 func (r *rig) environment() []string {
 	return append([]string{
 		"GOMAXPROCS=1",
+		"GODEBUG=disablethp=1",
 		"STANDIN_DIR=" + r.dir + "/board",
 		"DBUS_SYSTEM_BUS_ADDRESS=unix:path=" + r.dir + "/none",
 	}, r.library...)

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 )
@@ -73,7 +72,6 @@ func (s *Saver) Run(ctx context.Context, result func(error)) {
 		case <-s.kick:
 		case <-retry:
 		}
-		runtime.Gosched() // with GOMAXPROCS=1, let the journal entry go out before the slow encoding
 		s.mu.Lock()
 		state, receipt := s.state, s.pending
 		s.pending = nil

@@ -92,9 +92,9 @@ func (p *process) handshake(ctx context.Context) error {
 	deadline, _ := ctx.Deadline()
 	p.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(nil), Cmd: p.cmd,
-		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC}, GRPCDialOptions: protocol.DialOptions,
-		SkipHostEnv: true, StartTimeout: time.Until(deadline),
-		Logger: hclog.NewNullLogger(), Stderr: &p.stderr, PluginLogBufferSize: protocol.BufferSize,
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		SkipHostEnv:      true, StartTimeout: time.Until(deadline),
+		Logger: hclog.NewNullLogger(), Stderr: &p.stderr,
 	})
 	started := make(chan error, 1)
 	go func() {

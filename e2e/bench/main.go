@@ -152,7 +152,5 @@ func pss() float64 {
 }
 
 func showPSS(when string) {
-	const goal = 30
-	mib := pss()
-	fmt.Printf("PSS %s: %.1f MiB = %.2f of the goal of %d MiB\n", when, mib, mib/goal, goal)
+	fmt.Printf("PSS %s: %.1f MiB\n", when, pss())
 }

@@ -27,25 +27,6 @@ func CheckName(ctx context.Context) string {
 	return append(metadata.ValueFromIncomingContext(ctx, checkKey), "")[0]
 }
 
-// The sizes for gRPC. A fixed window spares each message the ping with which gRPC would estimate the bandwidth.
-const (
-	BufferSize = 4096
-	windowSize = 1 << 20
-)
-
-// DialOptions are those of the agent's end.
-var DialOptions = []grpc.DialOption{
-	grpc.WithReadBufferSize(BufferSize), grpc.WithWriteBufferSize(BufferSize),
-	grpc.WithStaticStreamWindowSize(windowSize), grpc.WithStaticConnWindowSize(windowSize),
-}
-
-// NewServer makes the plugin's end.
-func NewServer(options []grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append(options,
-		grpc.ReadBufferSize(BufferSize), grpc.WriteBufferSize(BufferSize),
-		grpc.StaticStreamWindowSize(windowSize), grpc.StaticConnWindowSize(windowSize))...)
-}
-
 // Handshake carries the protocol's version.
 var Handshake = plugin.HandshakeConfig{
 	ProtocolVersion:  1,

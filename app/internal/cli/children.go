@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 	"github.com/fabricwarden/fabricwarden/internal/host"
 	"github.com/fabricwarden/fabricwarden/internal/host/cuda"
+	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 	"github.com/fabricwarden/fabricwarden/plugins/board"
 )
 
@@ -24,11 +26,28 @@ func pluginCommand() *cobra.Command {
 				return err
 			}
 			nameProcess("fw-checks")
-			tuneRuntime()
 			check.ServeGroup(assemble.BuiltIn(host.Local(settings.RuntimeDir), settings))
 			return nil
 		},
 	}
+}
+
+func readerCommand() *cobra.Command {
+	var options reader.Options
+	cmd := &cobra.Command{
+		Use: reader.Command, Short: "Read the GPUs through NVML, and print JSON", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			nameProcess("fw-reader")
+			return reader.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Library, "library", "", "the NVML to load")
+	flags.DurationVar(&options.Timeout, "timeout", time.Minute, "when to stop")
+	flags.BoolVar(&options.Processes, "processes", false, "print NVML's process lists instead")
+	flags.BoolVar(&options.Record, "record", false, "print both, with every NVML call and its result")
+	flags.BoolVar(&options.Ordered, "order", false, "take a gpu.Order from the standard input")
+	return cmd
 }
 
 func workerCommand() *cobra.Command {

@@ -91,7 +91,7 @@ func Root() *cobra.Command {
 		a.paths(), a.targets(), a.wait(), a.report())
 	group("Act (root):", a.repair(), a.probe(), a.accept(), a.pause(), a.resume(), a.silence(), a.clear())
 	root.AddCommand(a.run(), a.config(), a.slurm(), a.kubernetes(), demoCommand(), versionCommand())
-	root.AddCommand(pluginCommand(), workerCommand())
+	root.AddCommand(pluginCommand(), readerCommand(), workerCommand())
 	return root
 }
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -30,16 +29,6 @@ func (a *app) kubernetes() *cobra.Command {
 				return err
 			}
 			return client.Permit(cmd.Context(), readQuestion(cmd.InOrStdin()))
-		},
-	}, &cobra.Command{
-		Use: "sync", Short: "Update the node for the agent", Args: cobra.NoArgs, Hidden: true,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			nameProcess("fw-kubernetes")
-			var req kubernetes.Request
-			if err := json.NewDecoder(cmd.InOrStdin()).Decode(&req); err != nil {
-				return err
-			}
-			return printJSON(cmd, kubernetes.Serve(cmd.Context(), req))
 		},
 	})
 	return cmd

@@ -67,7 +67,6 @@ func (a *app) pause() *cobra.Command {
 
 // runAttached outlives the command whatever signal comes, since the pause ends with this process.
 func runAttached(argv []string) error {
-	allowHugePages()
 	child := exec.Command(argv[0], argv[1:]...)
 	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 	signals := make(chan os.Signal, 1)

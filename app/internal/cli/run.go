@@ -66,7 +66,6 @@ func (a *app) runAgent(ctx context.Context) error {
 	}
 	defer listener.Close()
 
-	tuneRuntime()
 	send := journal.ForService(os.Stderr)
 	log, flush := journal.NewLog(send)
 	defer flush()
@@ -89,7 +88,7 @@ func (a *app) runAgent(ctx context.Context) error {
 			textfile.Output(Version),
 			hooks.Output(node.Run, log),
 			nvsentinel.Output(nvsentinel.Send),
-			kubernetes.Output(kubernetes.InChild, func(s status.Scheduler) { _ = warden.NoteScheduler(s) }),
+			kubernetes.Output(kubernetes.NewSyncer(), func(s status.Scheduler) { _ = warden.NoteScheduler(s) }),
 			bundle.Output(latest, log),
 			assemble.KeepLastGood(fallback),
 		},

@@ -1,5 +1,5 @@
-// Package kubernetes keeps a node's condition, cordon and pods in step with its health. All calls are made by
-// short-lived commands, so the agent holds no connection, and takes up rotated credentials by itself.
+// Package kubernetes keeps a node's condition, cordon and pods in step with its health. Each sync reads the
+// kubeconfig again and closes its connection afterwards, so the agent takes up rotated credentials by itself.
 package kubernetes
 
 import (
@@ -16,8 +16,10 @@ import (
 	"strings"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 )
@@ -50,7 +52,17 @@ func Connect(settings config.Kubernetes) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.Kubeconfig, err)
 	}
-	c.UserAgent, c.Timeout, c.NextProtos = manager, callTimeout, []string{"http/1.1"}
+	c.UserAgent = manager
+	c.Timeout = callTimeout
+	c.NextProtos = []string{"http/1.1"}
+	if c.ExecProvider != nil {
+		limitCredentialPlugin(c.ExecProvider)
+	}
+	// client-go shares a transport among clients whose certificates have the same file names, and reloads those files
+	// only now and then. With their content loaded here, a new certificate gets a new transport at once.
+	if err := rest.LoadTLSFiles(c); err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.Kubeconfig, err)
+	}
 	server, _, urlErr := rest.DefaultServerUrlFor(c)
 	client, err := rest.HTTPClientFor(c)
 	if err = errors.Join(urlErr, err); err != nil {
@@ -60,6 +72,17 @@ func Connect(settings config.Kubernetes) (*Client, error) {
 	settings.NodeName = cmp.Or(settings.NodeName, strings.ToLower(host)) // as the kubelet names a node
 	return &Client{Kubernetes: settings, http: client, server: strings.TrimSuffix(server.String(), "/")}, nil
 }
+
+// limitCredentialPlugin has timeout(1) run the program that a kubeconfig names under `exec`. client-go sets no limit
+// on that program, and holds a lock while it runs, so a single run that hung would block every later sync.
+func limitCredentialPlugin(plugin *clientcmdapi.ExecConfig) {
+	limit := fmt.Sprint(syncTimeout.Seconds())
+	plugin.Args = append([]string{"--signal=KILL", limit, plugin.Command}, plugin.Args...)
+	plugin.Command = "timeout"
+}
+
+// Close closes the connections that the client has kept for its next call.
+func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
 // refusal is the API server's answer to a call that it did not carry out.
 type refusal struct {

@@ -1,14 +1,10 @@
 package kubernetes
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"reflect"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
@@ -16,7 +12,6 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
-	"github.com/fabricwarden/fabricwarden/internal/host/command"
 )
 
 const (
@@ -24,59 +19,9 @@ const (
 	settledEvery, busyEvery = 10 * time.Minute, 20 * time.Second
 	// unknownLimit is how long a node may be unknown before it counts as unfit.
 	unknownLimit = 15 * time.Minute
-	syncTimeout  = time.Minute
 	// maxRaised is how many findings wait for their events while the server is away.
 	maxRaised = 64
 )
-
-// Request is one sync, as the agent hands it to its child.
-type Request struct {
-	Settings config.Kubernetes
-	Want     Want
-}
-
-// Reply is the child's answer.
-type Reply struct {
-	Result Result
-	Error  string
-}
-
-// Syncer makes one sync.
-type Syncer func(context.Context, Request) (Result, error)
-
-// Serve is the child's side of InChild.
-func Serve(ctx context.Context, req Request) (reply Reply) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	c, err := Connect(req.Settings)
-	if err == nil {
-		reply.Result, err = c.Sync(ctx, req.Want)
-	}
-	if err != nil {
-		reply.Error = err.Error()
-	}
-	return reply
-}
-
-// InChild is the Syncer that runs `fabricwarden kubernetes sync`.
-func InChild(ctx context.Context, req Request) (Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout+callTimeout)
-	defer cancel()
-	input, _ := json.Marshal(req)
-	child := command.Self(ctx, "kubernetes", "sync")
-	child.Stdin, child.WaitDelay = bytes.NewReader(input), time.Second
-	// One that outlived the agent could undo what the next agent does.
-	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	var reply Reply
-	output, err := child.Output()
-	if err == nil {
-		err = json.Unmarshal(output, &reply)
-	}
-	if reply.Error != "" {
-		err = errors.New(reply.Error)
-	}
-	return reply.Result, err
-}
 
 type output struct {
 	sync Syncer

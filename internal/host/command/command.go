@@ -80,7 +80,8 @@ func endGroup(group int, done <-chan struct{}) {
 	_ = syscall.Kill(-group, syscall.SIGKILL)
 }
 
-// Environment is ours, less what systemd and the agent meant for this process alone.
+// Environment is ours, less what systemd and the agent meant for this process alone. The unit's GODEBUG is passed
+// on, so that the checks, the reader and a site's Go plugins also do without transparent huge pages.
 func Environment() []string {
 	private := []string{"NOTIFY_SOCKET=", "WATCHDOG_", "JOURNAL_STREAM=", "GOMAXPROCS=", "FABRICWARDEN_", "PLUGIN_"}
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
@@ -91,7 +92,8 @@ func Environment() []string {
 // Self prepares a run of this very binary, which stays the same when an upgrade replaces the file.
 func Self(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
-	cmd.Args[0], cmd.Env = "fabricwarden", append(Environment(), "GOMAXPROCS=1")
+	cmd.Args[0] = "fabricwarden"
+	cmd.Env = append(Environment(), "GOMAXPROCS=1")
 	return cmd
 }
 

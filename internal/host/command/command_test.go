@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,5 +29,12 @@ func TestRun(t *testing.T) {
 	_, err = run(time.Millisecond, "sleep", "3600")
 	if err == nil || !strings.Contains(err.Error(), "no answer within 1ms") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOurOwnChildrenInheritTheUnitsGODEBUG(t *testing.T) {
+	t.Setenv("GODEBUG", "disablethp=1")
+	if env := command.Self(t.Context()).Env; !slices.Contains(env, "GODEBUG=disablethp=1") {
+		t.Error("the child gets no GODEBUG")
 	}
 }

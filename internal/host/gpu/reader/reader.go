@@ -1,15 +1,14 @@
 // Package reader is the child process that calls NVML and prints what it says.
 //
-// Each poll starts it, and initialising the program's other packages would cost more than the read. So it runs from
-// an init function, and exits. Go initialises a package as soon as its imports are ready and its path is next in
-// order, so this one comes before gRPC and client-go as long as it does not import package net. A test holds that.
+// Each poll starts a new reader. A call that hangs in the driver therefore cannot stall the checks, and NVIDIA's
+// library does not stay loaded across an upgrade of the driver.
 package reader
 
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -19,63 +18,57 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/nvml"
 )
 
-// Command is the first argument that makes the program the reader.
+// Command is the hidden command that runs the reader.
 const Command = "read-gpus"
 
 // KillTimeout is how long a reader has between SIGTERM and SIGKILL. Killing a process in the middle
 // of a driver call can leave the driver worse off.
 const KillTimeout = 30 * time.Second
 
-func init() { //nolint:gochecknoinits // see the package's comment
-	if len(os.Args) < 2 || os.Args[1] != Command {
-		return
-	}
-	if err := run(os.Args[2:]); err != nil {
-		fmt.Fprintln(os.Stderr, "fabricwarden:", err)
-		os.Exit(1)
-	}
-	os.Exit(0)
+// Options are the flags of the command.
+type Options struct {
+	// Library is the NVML to load. If it is empty, the system's library is used.
+	Library string
+	// Timeout is the time after which the reader makes no further call.
+	Timeout time.Duration
+	// Processes asks for NVML's lists of processes in place of a reading.
+	Processes bool
+	// Record asks for the reading and the processes, along with every NVML call and its result.
+	Record bool
+	// Ordered says that the input holds a gpu.Order.
+	Ordered bool
 }
 
-func run(args []string) error {
-	flags := flag.NewFlagSet(Command, flag.ContinueOnError)
-	library := flags.String("library", "", "the NVML to load")
-	timeout := flags.Duration("timeout", time.Minute, "when to stop")
-	processes := flags.Bool("processes", false, "print NVML's process lists instead")
-	record := flags.Bool("record", false, "print both, with every NVML call and its result")
-	ordered := flags.Bool("order", false, "take a gpu.Order from the standard input")
-	if err := flags.Parse(args); err != nil {
-		return err
-	}
-	_ = os.WriteFile("/proc/self/comm", []byte("fw-reader"), 0)
-	// SIGTERM lets the call in progress finish. The timer is for a reader whose parent has died.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+// Run reads the GPUs once and prints the result as JSON. It must have its process to itself, because it ends the
+// process if a call is still stuck KillTimeout after the timeout.
+func Run(ctx context.Context, options Options, input io.Reader, output io.Writer) error {
+	// SIGTERM lets the call in progress finish.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, *timeout)
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
 	defer cancel()
-	time.AfterFunc(*timeout+KillTimeout, func() { os.Exit(1) })
-	switch {
-	case *record:
-		return printRead(ctx, nvml.Record, *library)
-	case *processes:
-		return printRead(ctx, nvml.Processes, *library)
-	}
-	var order gpu.Order
-	if *ordered {
-		if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
-			return fmt.Errorf("cannot read the order: %w", err)
-		}
-	}
-	read := func(ctx context.Context, library string) (gpu.Reading, error) { return nvml.Read(ctx, library, order) }
-	return printRead(ctx, read, *library)
-}
+	// The parent normally kills a reader that is stuck. This timer is for a reader whose parent has died.
+	time.AfterFunc(options.Timeout+KillTimeout, func() { os.Exit(1) })
 
-func printRead[T gpu.Reading | gpu.ProcessLists | nvml.Recording](
-	ctx context.Context, read func(context.Context, string) (T, error), library string,
-) error {
-	value, err := read(ctx, library)
+	result, err := read(ctx, options, input)
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(value)
+	return json.NewEncoder(output).Encode(result)
+}
+
+func read(ctx context.Context, options Options, input io.Reader) (any, error) {
+	if options.Record {
+		return nvml.Record(ctx, options.Library)
+	}
+	if options.Processes {
+		return nvml.Processes(ctx, options.Library)
+	}
+	var order gpu.Order
+	if options.Ordered {
+		if err := json.NewDecoder(input).Decode(&order); err != nil {
+			return nil, fmt.Errorf("cannot read the order: %w", err)
+		}
+	}
+	return nvml.Read(ctx, options.Library, order)
 }

@@ -15,9 +15,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/app"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
-	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
-	"github.com/fabricwarden/fabricwarden/internal/host/gpu/reader"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/standin"
 )
@@ -218,23 +216,5 @@ func TestAHungDriverCostsOneProcess(t *testing.T) {
 	running.Wait()
 	if user, busy := dir.User(); busy {
 		t.Errorf("%s is left over", user)
-	}
-}
-
-func TestTheReaderRunsBeforeTheHeavyPackagesAreInitialised(t *testing.T) {
-	initialised := func(args ...string) string {
-		cmd := command.Self(t.Context(), args...)
-		cmd.Env = append(cmd.Env, "GODEBUG=inittrace=1")
-		trace, err := cmd.CombinedOutput()
-		if err != nil {
-			t.Fatalf("%v\n%s", err, trace)
-		}
-		return string(trace)
-	}
-	whole, early := initialised("version"), initialised(reader.Command, "--library=/nonexistent")
-	for _, name := range []string{"google.golang.org/grpc", "k8s.io/client-go/rest", "net/http"} {
-		if line := "init " + name + " @"; !strings.Contains(whole, line) || strings.Contains(early, line) {
-			t.Errorf("%s should be initialised for `version`, and not for the reader", name)
-		}
 	}
 }
