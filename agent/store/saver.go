@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/fabricwarden/fabricwarden/internal/wake"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 // Saver writes in the background, so that no disk can stall the agent. Of states that queue up, the latest is written.
 type Saver struct {
 	write func(State) error
-	kick  chan struct{}
+	due   wake.Signal
 
 	mu      sync.Mutex
 	state   State
@@ -32,7 +34,7 @@ type Receipt struct {
 
 // NewSaver makes a Saver. It writes nothing unless Run is running.
 func NewSaver(write func(State) error) *Saver {
-	return &Saver{write: write, kick: make(chan struct{}, 1)}
+	return &Saver{write: write, due: wake.New()}
 }
 
 // Save never blocks. Nothing that the state refers to may change afterwards.
@@ -43,10 +45,7 @@ func (s *Saver) Save(state State) *Receipt {
 	if s.pending == nil {
 		s.pending = &Receipt{done: make(chan struct{})}
 	}
-	select {
-	case s.kick <- struct{}{}:
-	default:
-	}
+	s.due.Wake()
 	return s.pending
 }
 
@@ -69,11 +68,12 @@ func (s *Saver) Run(ctx context.Context, result func(error)) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.kick:
+		case <-s.due:
 		case <-retry:
 		}
 		s.mu.Lock()
-		state, receipt := s.state, s.pending
+		state := s.state
+		receipt := s.pending
 		s.pending = nil
 		s.mu.Unlock()
 		if receipt == nil && retry == nil {

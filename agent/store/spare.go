@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 )
 
 // Spare is a second copy of the state, in memory that outlasts the agent but not the boot. It is kept only while
@@ -29,8 +31,9 @@ func (f *File) WithSpare(runtimeDir, boot string) *File {
 	f.spare.Store = func(content []byte) {
 		if content == nil {
 			_ = os.Remove(name)
-		} else if os.WriteFile(name+".new", content, 0o644) == nil {
-			_ = os.Rename(name+".new", name)
+			atomicfile.RemoveStrays(runtimeDir, "."+filepath.Base(name))
+		} else {
+			_ = atomicfile.Write(name, content, 0o644)
 		}
 	}
 	return f
@@ -61,8 +64,12 @@ func (s *Spare) Around(write func(State) error, state State) error {
 // Later returns the spare copy, if it is of this boot and was saved after the state that is on disk.
 func (s *Spare) Later(onDisk State) (State, bool) {
 	var spare State
-	if s == nil || json.Unmarshal(s.Load(), &spare) != nil || spare.Version > Version || !spare.plausible() {
+	if s == nil || json.Unmarshal(s.Load(), &spare) != nil {
 		return State{}, false
 	}
-	return spare, spare.Boot == s.Boot && (onDisk.Boot != s.Boot || onDisk.Uptime < spare.Uptime)
+	if spare.Version > Version || !spare.plausible() {
+		return State{}, false
+	}
+	diskIsOlder := onDisk.Boot != s.Boot || onDisk.Uptime < spare.Uptime
+	return spare, spare.Boot == s.Boot && diskIsOlder
 }

@@ -91,13 +91,12 @@ func TestTheSpareStandsInForALostFileInItsOwnBoot(t *testing.T) {
 func TestTheLaterOfTheFileAndTheSpareCounts(t *testing.T) {
 	f := newFolders(t)
 	f.must(f.file(thisBoot).Write(stateAt(5, atRest)))
-	// A folder in the place of the temporary file makes the disk refuse a write.
-	f.must(os.Mkdir(f.path()+".new", 0o755))
-	if err := f.file(thisBoot).Write(stateAt(6, atRest)); err == nil {
+	// Nothing can be written below a file, so this state reaches only the spare.
+	refusing := store.In(f.path()).WithSpare(f.runtime, thisBoot)
+	if err := refusing.Write(stateAt(6, atRest)); err == nil {
 		t.Fatal("the write worked")
 	}
 	f.wantUptime(thisBoot, 6)
-	f.must(os.RemoveAll(f.path() + ".new"))
 	f.must(store.In(f.state).Write(stateAt(7, atRest)))
 	f.wantUptime(thisBoot, 7)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/recovery"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 )
 
 // Version is the newest format that this release reads and writes. A change that an older release would misread
@@ -199,32 +200,5 @@ func (f *File) write(state State) error {
 	if err != nil {
 		return err
 	}
-	return Replace(f.path, content, 0o644)
-}
-
-// Replace writes a file so that a crash or a power cut leaves either the old content or the new.
-func Replace(name string, content []byte, mode fs.FileMode) error {
-	dir, temp := filepath.Dir(name), name+".new"
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	defer os.Remove(temp)
-	if err := os.WriteFile(temp, content, mode); err != nil {
-		return err
-	}
-	if err := syncPath(temp); err != nil {
-		return err
-	}
-	if err := os.Rename(temp, name); err != nil {
-		return err
-	}
-	return syncPath(dir)
-}
-
-func syncPath(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return atomicfile.WriteDurably(f.path, content, 0o644)
 }

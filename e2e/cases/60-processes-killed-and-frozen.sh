@@ -25,4 +25,4 @@ count_is 0 FABRICWARDEN_EVENT=finding_cleared
 count_is 0 FABRICWARDEN_FROM=unhealthy
 same "$(pgrep -cf '^fabricwarden plugin')" 1
 same "$(find /run/fabricwarden/plugins -type s | wc -l)" 1
-same "$(find $TEXTFILE?* /var/lib/fabricwarden/*.new 2>/dev/null)" ''
+same "$(find $TEXTFILE?* /var/lib/fabricwarden/.state.json* 2>/dev/null)" ''

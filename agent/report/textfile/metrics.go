@@ -138,10 +138,14 @@ func (s series) addPlugins(checks []status.Check) {
 			help := cmp.Or(m.Help, "From the "+c.Name+" check.")
 			this := family{c.Name, help, fmt.Sprint(slices.Sorted(maps.Keys(m.Labels)))}
 			first := cmp.Or(families[m.Name], this)
-			if own[m.Name] == "" && first.check == this.check && first.labels == this.labels {
-				families[m.Name], m.Help = first, first.help
-				s.append(m)
+			takenByAgent := own[m.Name] != ""
+			clashes := first.check != this.check || first.labels != this.labels
+			if takenByAgent || clashes {
+				continue
 			}
+			families[m.Name] = first
+			m.Help = first.help
+			s.append(m)
 		}
 	}
 }

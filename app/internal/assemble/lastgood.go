@@ -11,6 +11,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/store"
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 )
 
 func lastGoodFile(stateDir string) string { return filepath.Join(stateDir, "last-good-config.json") }
@@ -61,7 +62,7 @@ func KeepLastGood(fallback *config.Config) report.Output {
 		content, _ := json.Marshal(u.Config.Sources())
 		if saved, _ := os.ReadFile(name); !bytes.Equal(saved, content) {
 			// The arguments of hooks may hold secrets.
-			if err := store.Replace(name, content, 0o600); err != nil {
+			if err := atomicfile.WriteDurably(name, content, 0o600); err != nil {
 				return err
 			}
 		}

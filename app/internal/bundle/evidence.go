@@ -1,18 +1,19 @@
 package bundle
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/agent/report"
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
@@ -80,16 +81,24 @@ func keep(ctx context.Context, prefix string, c Contents) (string, error) {
 		return "", err
 	}
 	name := filepath.Join(dir, prefix+c.Node.Clock.Wall().UTC().Format(NameFormat)+".tar.gz")
-	temp := filepath.Join(dir, "."+prefix+"new")
-	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// Each bundle has a name of its own, so no later write would remove the temporary file of a killed agent.
+	strays, _ := filepath.Glob(filepath.Join(dir, "."+prefix+"*"))
+	for _, stray := range strays {
+		_ = os.Remove(stray)
+	}
+	var archive bytes.Buffer
+	if err := write(ctx, &archive, c); err != nil {
 		return "", err
 	}
-	if err := Create(ctx, temp, c); err != nil {
+	if err := atomicfile.Write(name, archive.Bytes(), 0o600); err != nil {
 		return "", err
 	}
-	old, _ := filepath.Glob(filepath.Join(dir, prefix+"*.tar.gz"))
-	for _, name := range old[:max(0, len(old)+1-keptEvidence)] {
-		_ = os.Remove(name)
+	// The new bundle is left out, because it sorts first if the clock has been set back.
+	older, _ := filepath.Glob(filepath.Join(dir, prefix+"*.tar.gz"))
+	older = slices.DeleteFunc(older, func(other string) bool { return other == name })
+	excess := max(0, len(older)+1-keptEvidence)
+	for _, oldest := range older[:excess] {
+		_ = os.Remove(oldest)
 	}
-	return name, os.Rename(temp, name)
+	return name, nil
 }

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fabricwarden/fabricwarden/agent/store"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu/shared"
 	"github.com/fabricwarden/fabricwarden/internal/host/proc"
 )
@@ -62,5 +62,5 @@ func (d Dirs) SetReboot(r Reboot) error {
 		return os.RemoveAll(filepath.Join(d.State, rebootFile))
 	}
 	content, _ := json.Marshal(r)
-	return store.Replace(filepath.Join(d.State, rebootFile), content, 0o644)
+	return atomicfile.WriteDurably(filepath.Join(d.State, rebootFile), content, 0o644)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/atomicfile"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/gpu"
@@ -143,7 +144,7 @@ func (d *Files) share(s saved) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.content, d.latest = content, s
-	return d.replace(snapshotFile, content)
+	return atomicfile.Write(d.path(snapshotFile), content, 0o644)
 }
 
 // AwaitFree waits in the kernel. That cannot be called off, so all callers share one wait.
@@ -178,18 +179,11 @@ func Load[T any](d Dir, name string) (T, bool) {
 	return value, true
 }
 
-// Save replaces a file of the folder. Each file has one writer at a time, so a kill leaves at most one stray.
+// Save replaces a file of the folder. Each file must have only one writer at a time.
 func Save[T any](d Dir, name string, value T) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return d.replace(name, content)
-}
-
-func (d Dir) replace(name string, content []byte) error {
-	if err := os.WriteFile(d.path(name+".new"), content, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(d.path(name+".new"), d.path(name))
+	return atomicfile.Write(d.path(name), content, 0o644)
 }
