@@ -1,13 +1,11 @@
 package kmsg
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
+	"strconv"
 	"time"
 
-	"github.com/fabricwarden/fabricwarden/internal/host/command"
 	"github.com/fabricwarden/fabricwarden/internal/host/journal"
 )
 
@@ -31,54 +29,23 @@ type Journal func(ctx context.Context, each func(Entry) bool) error
 
 // ReadJournal is the Journal of the machine. Both matches are on fields that only journald can set.
 func ReadJournal(ctx context.Context, each func(Entry) bool) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	entries, output := io.Pipe()
-	defer entries.Close()
-	go func() {
-		_, err := command.Run(ctx, command.Command{Stdout: output, Timeout: journalTimeout, Argv: []string{
-			"journalctl", "--boot", "--reverse", "--quiet", "--output=json",
-			"--output-fields=MESSAGE,MESSAGE_ID,SYSLOG_IDENTIFIER,SYSLOG_FACILITY,_SOURCE_MONOTONIC_TIMESTAMP",
-			"_TRANSPORT=kernel", "+", "_TRANSPORT=driver", "MESSAGE_ID=" + missedID,
-		}})
-		output.CloseWithError(err)
-	}()
-	return decodeEntries(entries, each)
+	args := []string{"--reverse", "_TRANSPORT=kernel", "+", "_TRANSPORT=driver", "MESSAGE_ID=" + missedID}
+	return journal.Read(ctx, args, journalTimeout, func(r journal.Record) bool { return each(entryOf(r)) })
 }
 
-// journalEntry is one object of journalctl's output.
-type journalEntry struct {
-	Logged     uint64       `json:"__MONOTONIC_TIMESTAMP,string"`
-	Stamp      uint64       `json:"_SOURCE_MONOTONIC_TIMESTAMP,string"`
-	Facility   uint64       `json:"SYSLOG_FACILITY,string"`
-	ID         journal.Text `json:"MESSAGE_ID"`
-	Identifier journal.Text `json:"SYSLOG_IDENTIFIER"`
-	Message    journal.Text `json:"MESSAGE"`
-}
-
-func decodeEntries(output io.Reader, each func(Entry) bool) error {
-	for decoder := json.NewDecoder(output); ; {
-		var e journalEntry
-		if err := decoder.Decode(&e); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if !each(e.entry()) {
-			return nil
-		}
+// entryOf leaves the line empty for a record that is not trusted, whose stamp still counts.
+func entryOf(r journal.Record) Entry {
+	if r.MessageID == missedID {
+		return Entry{Stamp: r.Logged, Overrun: true}
 	}
-}
-
-func (e journalEntry) entry() Entry {
-	switch {
-	case e.ID == missedID:
-		return Entry{Stamp: e.Logged, Overrun: true}
-	case !trusted(e.Facility):
-		return Entry{Stamp: e.Stamp}
-	case e.Identifier == "" || e.Identifier == "kernel":
-		return Entry{Stamp: e.Stamp, Line: string(e.Message)}
+	// A record without a facility has the kernel's, which is 0.
+	facility, err := strconv.ParseUint(cmp.Or(string(r.Facility), "0"), 10, 64)
+	if err != nil || !trusted(facility) {
+		return Entry{Stamp: r.KernelStamp}
+	}
+	if r.Identifier == "" || r.Identifier == "kernel" {
+		return Entry{Stamp: r.KernelStamp, Line: string(r.Message)}
 	}
 	// journald has taken "NVRM:" for the name of a program.
-	return Entry{Stamp: e.Stamp, Line: string(e.Identifier + ": " + e.Message)}
+	return Entry{Stamp: r.KernelStamp, Line: string(r.Identifier + ": " + r.Message)}
 }

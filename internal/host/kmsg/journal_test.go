@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/fabricwarden/fabricwarden/internal/host/journal"
 )
 
 func TestJournalEntriesOfEveryShape(t *testing.T) {
@@ -17,8 +19,8 @@ func TestJournalEntriesOfEveryShape(t *testing.T) {
 {"__MONOTONIC_TIMESTAMP":"6","MESSAGE_ID":"` + missedID + `","MESSAGE":"Missed 9 kernel messages"}
 `
 	var got []Entry
-	err := decodeEntries(strings.NewReader(output), func(e Entry) bool {
-		got = append(got, e)
+	err := journal.Decode(strings.NewReader(output), func(r journal.Record) bool {
+		got = append(got, entryOf(r))
 		return true
 	})
 	want := []Entry{

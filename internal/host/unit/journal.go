@@ -1,11 +1,7 @@
 package unit
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
-	"io"
 	"slices"
 	"time"
 
@@ -41,9 +37,10 @@ type Journal func(ctx context.Context, name string, identifiers ...string) ([]En
 func ReadJournal(ctx context.Context, name string, identifiers ...string) ([]Entry, error) {
 	// A unit's last lines can still be on their way when systemd reports its end. Only root may wait for them.
 	_, _ = command.Run(ctx, command.Command{Argv: []string{"journalctl", "--sync"}, Timeout: syncTimeout})
-	argv := Query{Unit: name, Identifiers: identifiers}.argv("--lines=" + journalLines)
-	out, err := command.Run(ctx, command.Command{Argv: argv, Timeout: journalTimeout})
-	return parseJournal(out), err
+	args := append([]string{"--lines=" + journalLines}, Query{Unit: name, Identifiers: identifiers}.matches()...)
+	var entries []Entry
+	err := journal.Read(ctx, args, journalTimeout, entriesTo(func(entry Entry) { entries = append(entries, entry) }))
+	return entries, err
 }
 
 // Query selects the same lines as a Journal does.
@@ -56,15 +53,13 @@ type Query struct {
 	Follow bool
 }
 
-// argv matches on _SYSTEMD_UNIT and _UID, which only journald can set.
-func (q Query) argv(flags ...string) []string {
-	argv := slices.Concat([]string{
-		"journalctl", "--boot", "--quiet", "--output=json", "--output-fields=MESSAGE,PRIORITY,SYSLOG_FACILITY",
-	}, flags, []string{"_SYSTEMD_UNIT=" + q.Unit})
+// matches are on _SYSTEMD_UNIT and _UID, which only journald can set.
+func (q Query) matches() []string {
+	matches := []string{"_SYSTEMD_UNIT=" + q.Unit}
 	for _, identifier := range q.Identifiers {
-		argv = append(argv, "+", "_UID=0", "SYSLOG_IDENTIFIER="+identifier)
+		matches = append(matches, "+", "_UID=0", "SYSLOG_IDENTIFIER="+identifier)
 	}
-	return argv
+	return matches
 }
 
 // JournalStream passes on the entries of a query, oldest first, however many there are.
@@ -80,32 +75,12 @@ func StreamJournal(ctx context.Context, q Query, each func(Entry)) error {
 		// --after-cursor would skip a wanted entry once the cursor's own has been vacuumed.
 		flags = []string{"--cursor=" + q.After}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	entries, output := io.Pipe()
-	defer entries.Close()
-	go func() {
-		_, err := command.Run(ctx, command.Command{Argv: q.argv(flags...), Stdout: output, Timeout: streamTimeout})
-		output.CloseWithError(err)
-	}()
-	lines := bufio.NewScanner(entries)
-	lines.Buffer(nil, command.MaxOutput)
-	for lines.Scan() {
-		if entry, ok := parseEntry(lines.Bytes()); ok && (q.After == "" || entry.Cursor != q.After) {
+	return journal.Read(ctx, append(flags, q.matches()...), streamTimeout, entriesTo(func(entry Entry) {
+		readBefore := q.After != "" && entry.Cursor == q.After
+		if !readBefore {
 			each(entry)
 		}
-	}
-	return lines.Err()
-}
-
-func parseJournal(out []byte) []Entry {
-	var entries []Entry
-	for line := range bytes.Lines(out) {
-		if entry, ok := parseEntry(line); ok {
-			entries = append(entries, entry)
-		}
-	}
-	return entries
+	}))
 }
 
 // The syslog facilities auth and authpriv, and the priorities from emerg to err.
@@ -114,20 +89,19 @@ var (
 	errorPriorities = []journal.Text{"0", "1", "2", "3"}
 )
 
-// parseEntry refuses what su and its like log. They run as root, under a name and with words that a user chose.
-func parseEntry(line []byte) (Entry, bool) {
-	var record struct {
-		Cursor    string       `json:"__CURSOR"`
-		Monotonic uint64       `json:"__MONOTONIC_TIMESTAMP,string"`
-		Message   journal.Text `json:"MESSAGE"`
-		Priority  journal.Text `json:"PRIORITY"`
-		Facility  journal.Text `json:"SYSLOG_FACILITY"`
+// entriesTo turns records into entries, and leaves out what su and its like log. Those programs run as root, under a
+// name and with words that a user chose.
+func entriesTo(each func(Entry)) func(journal.Record) bool {
+	return func(record journal.Record) bool {
+		if slices.Contains(authFacilities, record.Facility) {
+			return true
+		}
+		each(Entry{
+			At:     clock.FromMonotonic(record.Logged),
+			Text:   text.Line(string(record.Message)),
+			Error:  slices.Contains(errorPriorities, record.Priority),
+			Cursor: record.Cursor,
+		})
+		return true
 	}
-	if json.Unmarshal(line, &record) != nil || slices.Contains(authFacilities, record.Facility) {
-		return Entry{}, false
-	}
-	return Entry{
-		At: clock.FromMonotonic(record.Monotonic), Text: text.Line(string(record.Message)),
-		Error: slices.Contains(errorPriorities, record.Priority), Cursor: record.Cursor,
-	}, true
 }

@@ -1,9 +1,11 @@
 package unit
 
 import (
+	"bytes"
 	"slices"
 	"testing"
 
+	"github.com/fabricwarden/fabricwarden/internal/host/journal"
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
@@ -40,6 +42,13 @@ const journalOutput = `{"__MONOTONIC_TIMESTAMP":"5","MESSAGE":"plain"}
 {"__MONOTONIC_TIMESTAMP":"6","MESSAGE":[104,105,27,255]}
 {"__MONOTONIC_TIMESTAMP":"7","MESSAGE":null}
 {"__MONOTONIC_TIMESTAMP":"8","MESS`
+
+// parseJournal returns the entries that come before any damage in the output.
+func parseJournal(out []byte) []Entry {
+	var entries []Entry
+	_ = journal.Decode(bytes.NewReader(out), entriesTo(func(entry Entry) { entries = append(entries, entry) }))
+	return entries
+}
 
 func TestJournalMessagesOfEveryShape(t *testing.T) {
 	var got []string
