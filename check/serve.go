@@ -18,6 +18,7 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/internal/protocol"
 	"github.com/fabricwarden/fabricwarden/internal/protocol/pb"
+	"github.com/fabricwarden/fabricwarden/internal/wake"
 )
 
 // ReadSettings fills settings from the keys of the plugin's [checks.NAME] table, matched as encoding/json
@@ -62,22 +63,15 @@ func serve(start func(context.Context) pb.CheckServer) {
 type server struct {
 	pb.UnimplementedCheckServer
 	check   Check
-	woken   chan struct{}
+	woken   wake.Signal
 	polling sync.Mutex
 }
 
-func newServer(c Check) *server { return &server{check: c, woken: make(chan struct{}, 1)} }
+func newServer(c Check) *server { return &server{check: c, woken: wake.New()} }
 
 func (s *server) watch(ctx context.Context) {
 	if watcher, ok := s.check.(Watcher); ok {
-		watcher.Watch(ctx, s.wake)
-	}
-}
-
-func (s *server) wake() {
-	select {
-	case s.woken <- struct{}{}:
-	default:
+		watcher.Watch(ctx, s.woken.Wake)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/agent/status"
+	"github.com/fabricwarden/fabricwarden/internal/backoff"
+	"github.com/fabricwarden/fabricwarden/internal/wake"
 )
 
 const (
@@ -46,7 +48,7 @@ type Output struct {
 // Queue feeds one output.
 type Queue struct {
 	Output
-	kick chan struct{}
+	changed wake.Signal
 
 	mu      sync.Mutex
 	latest  Update
@@ -57,72 +59,79 @@ type Queue struct {
 }
 
 // NewQueue makes a Queue. It delivers nothing unless Run is running.
-func NewQueue(o Output) *Queue { return &Queue{Output: o, kick: make(chan struct{}, 1)} }
+func NewQueue(o Output) *Queue { return &Queue{Output: o, changed: wake.New()} }
 
-// Push never blocks.
+// Push never blocks. If more than QueueLength transitions would wait, the oldest are dropped and counted.
 func (q *Queue) Push(s status.Status, c *config.Config, transitions []status.Transition) {
-	q.change(func() {
-		q.latest, q.stale = Update{Status: s, Config: c}, true
-		if q.Transitions {
-			q.waiting = append(q.waiting, transitions...)
-			excess := max(0, len(q.waiting)-QueueLength)
-			q.waiting, q.dropped = q.waiting[excess:], q.dropped+excess
-		}
-	})
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.latest = Update{Status: s, Config: c}
+	q.stale = true
+	if q.Transitions {
+		q.waiting = append(q.waiting, transitions...)
+		excess := max(0, len(q.waiting)-QueueLength)
+		q.waiting = q.waiting[excess:]
+		q.dropped += excess
+	}
+	q.changed.Wake()
 }
 
 // Close makes Run return once the queue is empty or the output fails.
-func (q *Queue) Close() { q.change(func() { q.closed = true }) }
-
-func (q *Queue) change(change func()) {
+func (q *Queue) Close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	change()
-	select {
-	case q.kick <- struct{}{}:
-	default:
-	}
+	q.closed = true
+	q.changed.Wake()
 }
 
-// next fills in what to send, keeping a transition that has failed. It returns false if there is nothing.
+// next returns what to send, and whether anything is due. An update that has failed keeps its transition, and gets
+// the latest status.
 func (q *Queue) next(failed *Update) (u Update, due, closed bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	u = q.latest
-	switch {
-	case failed != nil:
-		u.Transition, u.Dropped = failed.Transition, failed.Dropped
-		return u, true, q.closed
-	case len(q.waiting) > 0:
-		first := q.waiting[0]
-		u.Transition, u.Dropped, q.waiting, q.dropped = &first, q.dropped, q.waiting[1:], 0
+	if failed != nil {
+		u.Transition = failed.Transition
+		u.Dropped = failed.Dropped
 		return u, true, q.closed
 	}
-	due, q.stale = q.stale, false
+	if len(q.waiting) > 0 {
+		first := q.waiting[0]
+		u.Transition = &first
+		u.Dropped = q.dropped
+		q.waiting = q.waiting[1:]
+		q.dropped = 0
+		return u, true, q.closed
+	}
+	due = q.stale
+	q.stale = false
 	return u, due, q.closed
 }
 
 // Run delivers until Close or the end of ctx, and passes on the result of each delivery.
 func (q *Queue) Run(ctx context.Context, result func(Update, error)) {
 	var failed *Update
-	for backoff := firstRetry; ctx.Err() == nil; {
+	waits := backoff.Doubling{First: firstRetry, Max: lastRetry}
+	for ctx.Err() == nil {
 		u, due, closed := q.next(failed)
 		var retry <-chan time.Time
 		if due {
 			err := q.Send(ctx, u)
 			result(u, err)
 			if err == nil {
-				failed, backoff = nil, firstRetry
+				failed = nil
+				waits.Reset()
 				continue
 			}
-			failed, retry, backoff = &u, time.After(backoff), min(2*backoff, lastRetry)
+			failed = &u
+			retry = time.After(waits.Next())
 		}
 		if closed {
 			return
 		}
 		select {
 		case <-ctx.Done():
-		case <-q.kick:
+		case <-q.changed:
 		case <-retry:
 		}
 	}

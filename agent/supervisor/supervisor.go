@@ -11,8 +11,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/backoff"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 	"github.com/fabricwarden/fabricwarden/internal/text"
+	"github.com/fabricwarden/fabricwarden/internal/wake"
 )
 
 const (
@@ -61,13 +63,13 @@ type Runner struct {
 	clock    clock.Clock
 	listener Listener
 	polls    chan check.Request
-	woken    chan struct{}
+	woken    wake.Signal
 }
 
 // NewRunner makes a Runner. It starts nothing until Run.
 func NewRunner(spec Spec, c clock.Clock, listener Listener) *Runner {
 	return &Runner{
-		spec: spec, clock: c, listener: listener, polls: make(chan check.Request, 1), woken: make(chan struct{}, 1),
+		spec: spec, clock: c, listener: listener, polls: make(chan check.Request, 1), woken: wake.New(),
 	}
 }
 
@@ -83,26 +85,20 @@ func (r *Runner) Poll(req check.Request) {
 // Run returns at most StopTimeout after ctx ends. Runners that share a context share that deadline.
 func (r *Runner) Run(ctx context.Context) {
 	go r.relayWakes(ctx)
-	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+	waits := backoff.Doubling{First: firstBackoff, Max: lastBackoff}
+	for {
 		started := r.clock.Now()
 		err := r.runOnce(ctx)
 		if ctx.Err() != nil {
 			return
 		}
 		if r.clock.Now().Sub(started) >= steadyRun {
-			backoff = firstBackoff
+			waits.Reset()
 		}
 		r.listener.Down(errors.New(text.Line(err.Error())))
-		if !clock.Sleep(ctx, r.clock, backoff) {
+		if !clock.Sleep(ctx, r.clock, waits.Next()) {
 			return
 		}
-	}
-}
-
-func (r *Runner) wake() {
-	select {
-	case r.woken <- struct{}{}:
-	default:
 	}
 }
 
@@ -120,7 +116,7 @@ func (r *Runner) relayWakes(ctx context.Context) {
 
 func (r *Runner) runOnce(ctx context.Context) error {
 	starting, cancel := context.WithTimeout(ctx, r.spec.Timeout)
-	plugin, err := r.spec.Launch(starting, r.wake)
+	plugin, err := r.spec.Launch(starting, r.woken.Wake)
 	cancel()
 	if err != nil {
 		return fmt.Errorf("the plugin did not start: %w", err)

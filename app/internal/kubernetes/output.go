@@ -12,6 +12,7 @@ import (
 	"github.com/fabricwarden/fabricwarden/agent/status"
 	"github.com/fabricwarden/fabricwarden/app/internal/ready"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/backoff"
 )
 
 const (
@@ -31,7 +32,7 @@ type output struct {
 	tried   Request
 	failure error
 	next    time.Time
-	backoff time.Duration
+	retries backoff.Doubling
 	// synced are the settings of the last sync that worked.
 	synced config.Kubernetes
 	// raised are the findings since then, and repaired says that a repair has been seen.
@@ -43,8 +44,12 @@ type output struct {
 
 // Output does nothing unless [kubernetes] is enabled. Note gets what the status should say.
 func Output(sync Syncer, note func(status.Scheduler)) report.Output {
-	o := &output{sync: sync, note: note, noted: status.Scheduler{Name: "kubernetes"}}
+	o := newOutput(sync, note, status.Scheduler{Name: "kubernetes"})
 	return report.Output{Name: "to Kubernetes", Transitions: true, Send: o.update}
+}
+
+func newOutput(sync Syncer, note func(status.Scheduler), noted status.Scheduler) *output {
+	return &output{sync: sync, note: note, noted: noted, retries: backoff.Doubling{First: time.Second, Max: busyEvery}}
 }
 
 // update always goes by the latest status, so neither a restart nor an outage leaves an old state behind.
@@ -59,26 +64,34 @@ func (o *output) update(ctx context.Context, u report.Update) error {
 	req := Request{u.Config.Kubernetes, o.want(u.Status)}
 	o.repaired = o.repaired || req.Want.Repairing
 	// After a failure even new findings wait, or each new status would be another try.
-	if reflect.DeepEqual(req, o.tried) && time.Now().Before(o.next) && (o.raised == nil || o.failure != nil) {
+	eventsAreDue := o.raised != nil && o.failure == nil
+	syncIsDue := !reflect.DeepEqual(req, o.tried) || !time.Now().Before(o.next)
+	if !eventsAreDue && !syncIsDue {
 		return o.failure
 	}
 	if req.Settings != o.synced || u.Dropped > 0 {
 		o.noteRaised(u.Status.Findings...)
 	}
 	whole := req
-	whole.Want.Raised, whole.Want.Repaired = o.raised, o.repaired
+	whole.Want.Raised = o.raised
+	whole.Want.Repaired = o.repaired
 	result, err := o.sync(ctx, whole)
-	o.tried, o.failure = req, err
+	o.tried = req
+	o.failure = err
 	if err == nil || result.Note != "" {
 		o.say(result)
 	}
 	if err != nil {
-		o.backoff = min(max(2*o.backoff, time.Second), busyEvery)
-		o.next = time.Now().Add(o.backoff)
+		o.next = time.Now().Add(o.retries.Next())
 		return err
 	}
-	o.synced, o.raised, o.repaired = req.Settings, nil, o.repaired && !req.Want.Fit
-	o.backoff, o.next = 0, time.Now().Add(busyEvery)
+	o.synced = req.Settings
+	o.raised = nil
+	if req.Want.Fit {
+		o.repaired = false
+	}
+	o.retries.Reset()
+	o.next = time.Now().Add(busyEvery)
 	if result.Settled {
 		o.next = time.Now().Add(settledEvery)
 	}
@@ -99,7 +112,7 @@ func (o *output) turnOff(ctx context.Context, s status.Status) {
 		left.Note = "turned off; any cordon of fabricwarden's stays until you run `kubectl uncordon`"
 	}
 	o.say(left)
-	*o = output{sync: o.sync, note: o.note, noted: o.noted}
+	*o = *newOutput(o.sync, o.note, o.noted)
 }
 
 func (o *output) say(r Result) {
@@ -123,13 +136,16 @@ func (o *output) want(s status.Status) Want {
 	} else if o.unknownSince.IsZero() {
 		o.unknownSince = time.Now()
 	}
-	// Without these, each sync and each step of a repair would call for another.
+	// These details are left out of the headline, or each sync and each step of a repair would call for another sync.
+	s.Problems = nil
+	s.Schedulers = nil
+	s.Recovery.Detail = string(s.Recovery.Rung)
 	repairing := s.Recovery.State == status.Recovering
-	s.Problems, s.Schedulers, s.Recovery.Detail = nil, nil, string(s.Recovery.Rung)
 	drains := slices.ContainsFunc(s.Findings, ready.DrainsThoughAWarning)
 	w := Want{Condition: conditionOf(s), Fit: ready.ForJobs(s) && !repairing && !drains, Repairing: repairing}
 	longUnknown := !o.unknownSince.IsZero() && time.Since(o.unknownSince) >= unknownLimit
-	if s.Verdict == status.Unhealthy || (repairing && !ready.ForJobs(s)) || longUnknown || drains {
+	repairStopsJobs := repairing && !ready.ForJobs(s)
+	if s.Verdict == status.Unhealthy || repairStopsJobs || longUnknown || drains {
 		w.Unfit = s.Headline()
 	}
 	for _, f := range s.Findings {

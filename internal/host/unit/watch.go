@@ -8,6 +8,7 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
+	"github.com/fabricwarden/fabricwarden/internal/backoff"
 	"github.com/fabricwarden/fabricwarden/internal/host/clock"
 )
 
@@ -19,12 +20,13 @@ const (
 
 // Watch matches on the units' own paths, so that the signals of units that no check watches never reach this process.
 func (s *Systemd) Watch(ctx context.Context, names []string, changed func(name, run string)) {
-	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+	waits := backoff.Doubling{First: firstRetry, Max: lastRetry}
+	for {
 		if conn, err := s.connect(); err == nil && watch(ctx, conn, names, changed) {
-			wait = firstRetry
+			waits.Reset()
 			changed("", "")
 		}
-		if !clock.Sleep(ctx, clock.System{}, wait) {
+		if !clock.Sleep(ctx, clock.System{}, waits.Next()) {
 			return
 		}
 	}
