@@ -12,12 +12,27 @@ import (
 
 	"github.com/fabricwarden/fabricwarden/agent/config"
 	"github.com/fabricwarden/fabricwarden/check"
+	"github.com/fabricwarden/fabricwarden/internal/setting"
 )
 
-var builtIn = []string{"fabricmanager", "persistenced", "nvswitch", "transport", "driver"}
+type serviceSettings struct{ Units []string }
+
+func (s *serviceSettings) Keys() []setting.Key {
+	return []setting.Key{setting.Bind("units", &s.Units, setting.ListOf(setting.Service))}
+}
+
+// defaults is the configuration of a release with five checks and two strategies.
+func defaults() *config.Config {
+	builtIns := []config.BuiltIn{
+		{Name: "fabricmanager", Settings: &unitSettings{"nvidia-fabricmanager.service"}},
+		{Name: "persistenced", Settings: &serviceSettings{[]string{"nvidia-persistenced.service"}}},
+		{Name: "nvswitch"}, {Name: "transport"}, {Name: "driver"},
+	}
+	return config.New(builtIns, []config.Strategy{{Name: check.StartUnit}, {Name: check.FabricReset}})
+}
 
 func load(files ...string) (map[string]string, error) {
-	c := config.Default(builtIn) // deprecated, but programs written for it must keep working
+	c := defaults()
 	var err error
 	for _, content := range files {
 		err = errors.Join(err, c.Apply("site.toml", content))
@@ -130,7 +145,7 @@ func TestFragmentsApplyInNameOrderAndHaveALimit(t *testing.T) {
 	}); err != nil {
 		t.Fatal(err)
 	}
-	c := config.Default(builtIn) // deprecated, but programs written for it must keep working
+	c := defaults()
 	files, err := config.Files(filepath.Join(dir, "config.toml"))
 	if err := errors.Join(err, c.Read(files...)); err != nil || c.Settle.String() != "3s" {
 		t.Errorf("got %s, %v", c.Settle, err)

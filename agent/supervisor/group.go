@@ -16,7 +16,7 @@ type Group struct {
 	users   map[*process]int
 }
 
-// NewGroup takes the same arguments as Process. It starts nothing.
+// NewGroup takes the arguments of Process, apart from a check's name. It starts nothing.
 func NewGroup(command func() (*exec.Cmd, error), settings []byte, socketDir string) *Group {
 	return &Group{
 		start: func(ctx context.Context) (*process, error) { return startProcess(ctx, command, settings, socketDir) },

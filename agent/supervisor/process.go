@@ -32,12 +32,8 @@ var ErrNoHandshake = errors.New("no handshake")
 type Launcher = func(ctx context.Context, wake func()) (Plugin, error)
 
 // Process launches a plugin as a child that speaks gRPC, with its socket in a folder of its own below socketDir.
-func Process(command func() (*exec.Cmd, error), settings []byte, socketDir string) Launcher {
-	return NamedProcess("", command, settings, socketDir)
-}
-
-// NamedProcess is Process for a program that may hold several checks, and must be told which is wanted.
-func NamedProcess(name string, command func() (*exec.Cmd, error), settings []byte, socketDir string) Launcher {
+// The program may hold several checks, and name says which of them is wanted.
+func Process(name string, command func() (*exec.Cmd, error), settings []byte, socketDir string) Launcher {
 	return func(ctx context.Context, wake func()) (Plugin, error) {
 		p, err := startProcess(ctx, command, settings, socketDir)
 		if errors.Is(err, ErrNoHandshake) {

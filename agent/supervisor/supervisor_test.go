@@ -156,7 +156,7 @@ func start(t *testing.T, timeout time.Duration) (*supervisor.Runner, listener) {
 	t.Helper()
 	sockets := socketDir(t)
 	self := func() (*exec.Cmd, error) { return &exec.Cmd{Path: "/proc/self/exe", Args: []string{"plugin"}}, nil }
-	launch := unhurried(supervisor.Process(self, nil, sockets))
+	launch := unhurried(supervisor.Process("", self, nil, sockets))
 	events, ended := make(listener, 8), make(chan struct{})
 	r := supervisor.NewRunner(supervisor.Spec{Timeout: timeout, Launch: launch}, hasty{}, events)
 	go func() {

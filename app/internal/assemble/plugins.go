@@ -112,7 +112,7 @@ func thirdParty(table *config.Check, socketDir string) supervisor.Spec {
 	}
 	return supervisor.Spec{
 		Name: table.Name, Timeout: table.Timeout, Identity: fmt.Sprintf("%q %s", table.Command, settings),
-		Launch: supervisor.NamedProcess(table.Name, program, settings, socketDir),
+		Launch: supervisor.Process(table.Name, program, settings, socketDir),
 	}
 }
 
