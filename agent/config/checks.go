@@ -51,7 +51,8 @@ func (c *Check) ownKey(name string) (setting.Key, bool) {
 func (c *Config) overrideBuiltIns(top map[string]Value) {
 	for _, table := range c.Checks {
 		if table.BuiltIn && has(top, "checks", table.Name, "command") {
-			table.BuiltIn, table.Settings = false, map[string]Value{}
+			table.BuiltIn = false
+			table.Settings = map[string]Value{}
 		}
 	}
 }

@@ -144,31 +144,18 @@ const defaultCheckTimeout = 10 * time.Second
 // New is the configuration of a node that has no file.
 func New(builtIns []BuiltIn, strategies []Strategy) *Config {
 	c := &Config{
-		Interval: 30 * time.Second, BootGrace: 5 * time.Minute, StuckThreshold: 90 * time.Second,
-		Settle: 10 * time.Second, NVMLTimeout: time.Minute, MinConfidence: 0.5,
-		Platform:     Platform{FabricManager: "auto"},
 		FabricUnit:   "nvidia-fabricmanager.service",
 		ServiceUnits: []string{"nvidia-persistenced.service"},
 		Conditions:   map[check.Code]*Condition{},
 		Xids:         xid.Overrides{},
-		Recovery: Recovery{
-			Clients:     []string{"nvidia-persistenced.service", "nvidia-dcgm.service"},
-			MaxAttempts: 3, Window: 24 * time.Hour, Backoff: 10 * time.Second,
-			VerifyTimeout: 3 * time.Minute, ResetTimeout: 5 * time.Minute, CommandTimeout: time.Minute,
-			RebootCommand: Argv{"/usr/bin/systemctl", "reboot"}, MaxReboots: 2, RebootTimeout: 10 * time.Minute,
-		},
-		Transport: Transport{
-			Preferred: "p2p", Tries: 3,
-			Delays:           []time.Duration{100 * time.Millisecond, 500 * time.Millisecond, time.Second},
-			BreakerThreshold: 3, BreakerReset: time.Minute, StepTimeout: 20 * time.Second,
-		},
-		Hooks:      Hooks{Timeout: 30 * time.Second},
-		NVSentinel: NVSentinel{Socket: "/var/run/nvsentinel/nvsentinel.sock"},
-		Slurm:      Slurm{MaxDrains: 8, MaxRepairs: 2, BlindAfter: 15 * time.Minute, PrologWait: 10 * time.Second},
-		Kubernetes: Kubernetes{Cordon: true, Kubeconfig: "/etc/kubernetes/kubelet.conf", MaxCordons: -1, MaxRepairs: 2},
-		Textfile:   "/var/lib/prometheus/node-exporter/fabricwarden.prom",
-		StateDir:   "/var/lib/fabricwarden", RuntimeDir: "/run/fabricwarden",
-		origins: map[string][]string{}, builtIns: len(builtIns), strategies: strategies,
+		origins:      map[string][]string{},
+		builtIns:     len(builtIns),
+		strategies:   strategies,
+	}
+	for _, k := range c.keys() {
+		if k.setDefault != nil {
+			k.setDefault()
+		}
 	}
 	for _, b := range builtIns {
 		c.Checks = append(c.Checks, &Check{

@@ -21,94 +21,137 @@ const (
 // minInterval keeps the agent from doing nothing but poll.
 const minInterval = 10 * time.Millisecond
 
-// keys lists every key, bound to its field, in the order in which they are shown.
+// keys lists every key, bound to its field, in the order in which they are shown. Each key is declared once, with its
+// name, field, default, parser and help. To add one, give Config a field and add a call of define below.
 func (c *Config) keys() []key {
-	p, r, t, h, n, k := &c.Platform, &c.Recovery, &c.Transport, &c.Hooks, &c.NVSentinel, &c.Kubernetes
-	keys := []key{
-		bind("interval", &c.Interval, setting.AtLeast(minInterval)),
-		bind("boot_grace", &c.BootGrace, setting.Duration),
-		bind("stuck_threshold", &c.StuckThreshold, setting.Duration),
-		bind("settle", &c.Settle, setting.Duration),
-		bind("nvml_timeout", &c.NVMLTimeout, setting.Positive),
-		bind("min_confidence", &c.MinConfidence, setting.Number(1)),
-
-		bind("platform.fabric_manager", &p.FabricManager, setting.OneOf("auto", "required", "external", "none")),
-		bind("platform.gpus", &p.GPUs, setting.Int(0, maxDevices)),
-		bind("platform.nvswitches", &p.NVSwitches, setting.Int(0, maxDevices)),
-		bind("platform.nvlinks_per_gpu", &p.NVLinksPerGPU, setting.Int(0, maxDevices)),
-		bind("platform.ignore_gpus", &p.IgnoreGPUs, setting.ListOf(setting.PCIAddress)),
-	}
+	keys := slices.Concat(c.topKeys(), c.platformKeys())
 	for _, table := range c.Checks {
 		keys = append(keys, checkKeys(table)...)
 	}
-	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
-		prefix, table := "conditions."+string(code)+".", c.Conditions[code]
-		keys = append(keys,
-			bind(prefix+"enabled", &table.Enabled, setting.Bool),
-			bind(prefix+"severity", &table.Severity, setting.OneOf(check.Fatal, check.Warning)).optional(),
-			bind(prefix+"hold", &table.Hold, setting.Duration).optional(),
-			bind(prefix+"count", &table.Count, setting.Int(1, maxRepeats)).optional(),
-			bind(prefix+"window", &table.Window, setting.Positive).optional())
+	return slices.Concat(keys,
+		c.conditionKeys(), c.xidKeys(), c.siteKeys(), c.recoveryKeys(), c.transportKeys(), c.probeKeys(),
+		c.hookKeys(), c.nvsentinelKeys(), c.slurmKeys(), c.kubernetesKeys(), c.pathKeys())
+}
+
+func (c *Config) topKeys() []key {
+	return []key{
+		define("interval", &c.Interval, 30*time.Second, setting.AtLeast(minInterval),
+			"How often every check is polled, and so how often NVML is read. Events are seen at once, whatever it "+
+				"is. The minimum is 10ms."),
+		define("boot_grace", &c.BootGrace, 5*time.Minute, setting.Duration,
+			"How long the node may take to come up after a boot, a driver load or `resume`. This is the grace."),
+		define("stuck_threshold", &c.StuckThreshold, 90*time.Second, setting.Duration,
+			"How long a fault that may clear by itself must last before it is reported. This is the hold of most "+
+				"conditions."),
+		define("settle", &c.Settle, 10*time.Second, setting.Duration,
+			"How long a unit that was stopped cleanly may stay down before it is reported."),
+		define("nvml_timeout", &c.NVMLTimeout, time.Minute, setting.Positive,
+			"How long one read of all GPUs may take before the driver counts as hung. A read that has to boot a GPU "+
+				"gets 30 s more."),
+		define("min_confidence", &c.MinConfidence, 0.5, setting.Number(1),
+			"Predictions with a lower confidence are ignored, whichever check makes them."),
 	}
-	keys = slices.Concat(keys, c.xidKeys(), c.siteKeys())
-	return append(keys,
-		bind("recovery.allow", &r.Allow, setting.ListOf(setting.OneOf(c.strategyNames()...))),
-		bind("recovery.clients", &r.Clients, setting.ListOf(setting.Service)),
-		bindJoined("recovery.extra_clients", &r.ExtraClients, setting.ListOf(setting.Service)),
-		bind("recovery.max_attempts", &r.MaxAttempts, setting.Int(1, maxTries)),
-		bind("recovery.window", &r.Window, setting.Positive),
-		bind("recovery.backoff", &r.Backoff, setting.Positive),
-		bind("recovery.verify_timeout", &r.VerifyTimeout, setting.Positive),
-		bind("recovery.reset_timeout", &r.ResetTimeout, setting.Positive),
-		bind("recovery.command_timeout", &r.CommandTimeout, setting.Positive),
-		bind("recovery.permit", &r.Permit, argv),
-		bind("recovery.after_reset", &r.AfterReset, argv),
-		bind("recovery.reboot_command", &r.RebootCommand, argv),
-		bind("recovery.max_reboots", &r.MaxReboots, setting.Int(0, maxTries)),
-		bind("recovery.reboot_timeout", &r.RebootTimeout, setting.Positive),
-		bind("recovery.site_command", &r.SiteCommand, argv),
+}
 
-		bind("transport.preferred", &t.Preferred, setting.OneOf("p2p", "ipc", "host_staged")),
-		bind("transport.tries", &t.Tries, setting.Int(1, maxTries)),
-		bind("transport.delays", &t.Delays, setting.ListOf(setting.Duration)),
-		bind("transport.breaker_threshold", &t.BreakerThreshold, setting.Int(1, maxTries)),
-		bind("transport.breaker_reset", &t.BreakerReset, setting.Positive),
-		bind("transport.step_timeout", &t.StepTimeout, setting.Positive),
+func (c *Config) platformKeys() []key {
+	p := &c.Platform
+	return []key{
+		define("platform.fabric_manager", &p.FabricManager, "auto",
+			setting.OneOf("auto", "required", "external", "none"),
+			"Who runs Fabric Manager. `auto` goes by the hardware, `required` says that this host does, `external` "+
+				"that a container does, and `none` that nothing does."),
+		define("platform.gpus", &p.GPUs, 0, setting.Int(0, maxDevices),
+			"How many GPUs the node should have. With 0 the agent expects the most that it has seen."),
+		define("platform.nvswitches", &p.NVSwitches, 0, setting.Int(0, maxDevices),
+			"How many NVSwitches it should have, or 0 likewise."),
+		define("platform.nvlinks_per_gpu", &p.NVLinksPerGPU, 0, setting.Int(0, maxDevices),
+			"How many links each GPU should have, or 0 likewise."),
+		define("platform.ignore_gpus", &p.IgnoreGPUs, nil, setting.ListOf(setting.PCIAddress),
+			"The PCI addresses of GPUs that are out of service on purpose. Their links and pairs are ignored too."),
+	}
+}
 
-		bind("probe.min_bandwidth", &c.Probe.MinBandwidth, setting.Number(maxGBps)),
-		bind("probe.every", &c.Probe.Every, probeInterval),
+func checkKeys(table *Check) []key {
+	prefix := "checks." + table.Name + "."
+	keys := []key{
+		bind(prefix+"enabled", &table.Enabled, setting.Bool,
+			"Whether the check runs. At least one must."),
+		bind(prefix+"timeout", &table.Timeout, setting.Positive,
+			"How long one poll may take, and each read of systemd or a log."),
+	}
+	if !table.BuiltIn {
+		return append(keys,
+			bind(prefix+"command", &table.Command, argv,
+				"The program and arguments of a plugin of your own. It gets the table's other keys, and replaces any "+
+					"built-in check of that name."),
+		)
+	}
+	// A built-in check declares its other keys itself.
+	for _, own := range table.ownKeys() {
+		own.Name = prefix + own.Name
+		keys = append(keys, key{Key: own})
+	}
+	return keys
+}
 
-		bind("hooks.timeout", &h.Timeout, setting.Positive),
-		bindHooks("hooks.on_finding", &h.OnFinding),
-		bindHooks("hooks.on_degraded", &h.OnDegraded),
-		bindHooks("hooks.on_recovering", &h.OnRecovering),
-		bindHooks("hooks.on_healthy", &h.OnHealthy),
-		bindHooks("hooks.on_failed", &h.OnFailed),
+func (c *Config) conditionKeys() []key {
+	var keys []key
+	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
+		prefix := "conditions." + string(code) + "."
+		table := c.Conditions[code]
+		keys = append(keys,
+			bind(prefix+"enabled", &table.Enabled, setting.Bool,
+				"With `false` the code is never raised."),
+			bind(prefix+"severity", &table.Severity, setting.OneOf(check.Fatal, check.Warning),
+				"`fatal` or `warning`, in place of the code's own.").optional(),
+			bind(prefix+"hold", &table.Hold, setting.Duration,
+				"How long the condition must be seen, for a code that has a hold.").optional(),
+			bind(prefix+"count", &table.Count, setting.Int(1, maxRepeats),
+				"How many events raise a code that counts them, up to 32.").optional(),
+			bind(prefix+"window", &table.Window, setting.Positive,
+				"The time within which those events must come.").optional(),
+		)
+	}
+	return keys
+}
 
-		bind("nvsentinel.enabled", &n.Enabled, setting.Bool),
-		bind("nvsentinel.socket", &n.Socket, setting.AbsolutePath),
-		bind("nvsentinel.node_name", &n.NodeName, setting.String),
-		bind("nvsentinel.all_checks", &n.AllChecks, setting.Bool),
-		bind("nvsentinel.remediate", &n.Remediate, setting.Bool),
-
-		bind("slurm.node_name", &c.Slurm.NodeName, setting.String),
-		bind("slurm.max_drains", &c.Slurm.MaxDrains, setting.Int(0, maxNodes)),
-		bind("slurm.max_repairs", &c.Slurm.MaxRepairs, setting.Int(0, maxNodes)),
-		bind("slurm.blind_after", &c.Slurm.BlindAfter, setting.Positive),
-		bind("slurm.prolog_wait", &c.Slurm.PrologWait, setting.Duration),
-
-		bind("kubernetes.enabled", &k.Enabled, setting.Bool),
-		bind("kubernetes.kubeconfig", &k.Kubeconfig, setting.AbsolutePath),
-		bind("kubernetes.node_name", &k.NodeName, setting.String),
-		bind("kubernetes.cordon", &k.Cordon, setting.Bool),
-		bind("kubernetes.evict", &k.Evict, setting.Bool),
-		bind("kubernetes.max_cordons", &k.MaxCordons, setting.Int(0, maxNodes)).optional(),
-		bind("kubernetes.max_repairs", &k.MaxRepairs, setting.Int(0, maxNodes)),
-
-		bind("textfile.path", &c.Textfile, textfilePath),
-		bind("paths.state", &c.StateDir, setting.AbsolutePath),
-		bind("paths.runtime", &c.RuntimeDir, setting.AbsolutePath),
-	)
+func (c *Config) recoveryKeys() []key {
+	r := &c.Recovery
+	return []key{
+		define("recovery.allow", &r.Allow, nil, setting.ListOf(setting.OneOf(c.strategyNames()...)),
+			"The strategies that the agent may use by itself. `reboot` needs `permit`, and `site-command` needs "+
+				"`site_command`."),
+		define("recovery.clients", &r.Clients, []string{"nvidia-persistenced.service", "nvidia-dcgm.service"},
+			setting.ListOf(setting.Service),
+			"The services that hold GPUs without running jobs. A reset stops them and starts them again, so never "+
+				"list a unit that runs jobs."),
+		defineJoined("recovery.extra_clients", &r.ExtraClients, setting.ListOf(setting.Service),
+			"More of them. The lists of all files add up."),
+		define("recovery.max_attempts", &r.MaxAttempts, 3, setting.Int(1, maxTries),
+			"The budget of each strategy on each target."),
+		define("recovery.window", &r.Window, 24*time.Hour, setting.Positive,
+			"The uptime within which attempts count against a budget."),
+		define("recovery.backoff", &r.Backoff, 10*time.Second, setting.Positive,
+			"The wait after a failed attempt. It doubles each time."),
+		define("recovery.verify_timeout", &r.VerifyTimeout, 3*time.Minute, setting.Positive,
+			"How long the node may take to become well after the last step of a repair."),
+		define("recovery.reset_timeout", &r.ResetTimeout, 5*time.Minute, setting.Positive,
+			"How long `nvidia-smi -r` may take."),
+		define("recovery.command_timeout", &r.CommandTimeout, time.Minute, setting.Positive,
+			"How long `permit`, `after_reset`, `reboot_command`, `site_command` and `nvidia-smi -pm` may take."),
+		define("recovery.permit", &r.Permit, nil, argv,
+			"A command that must exit 0 before a repair begins."),
+		define("recovery.after_reset", &r.AfterReset, nil, argv,
+			"A command that runs after each reset, to restore power limits or clocks."),
+		define("recovery.reboot_command", &r.RebootCommand, Argv{"/usr/bin/systemctl", "reboot"}, argv,
+			"The command that asks for a reboot."),
+		define("recovery.max_reboots", &r.MaxReboots, 2, setting.Int(0, maxTries),
+			"The budget of `reboot`."),
+		define("recovery.reboot_timeout", &r.RebootTimeout, 10*time.Minute, setting.Positive,
+			"How long the node may take to go down after that command."),
+		define("recovery.site_command", &r.SiteCommand, nil, argv,
+			"The command that takes over a fault which the agent cannot cure, for example by opening a ticket."),
+	}
 }
 
 func (c *Config) strategyNames() []check.Remedy {
@@ -119,47 +162,114 @@ func (c *Config) strategyNames() []check.Remedy {
 	return names
 }
 
-func checkKeys(table *Check) []key {
-	prefix := "checks." + table.Name + "."
-	keys := []key{
-		bind(prefix+"enabled", &table.Enabled, setting.Bool),
-		bind(prefix+"timeout", &table.Timeout, setting.Positive),
+func (c *Config) transportKeys() []key {
+	t := &c.Transport
+	return []key{
+		define("transport.preferred", &t.Preferred, "p2p", setting.OneOf("p2p", "ipc", "host_staged"),
+			"The transport that the probe tries first: `p2p`, `ipc` or `host_staged`."),
+		define("transport.tries", &t.Tries, 3, setting.Int(1, maxTries),
+			"How often the probe tries each transport."),
+		define("transport.delays", &t.Delays,
+			[]time.Duration{100 * time.Millisecond, 500 * time.Millisecond, time.Second},
+			setting.ListOf(setting.Duration),
+			"The waits between those tries. The last one repeats."),
+		define("transport.breaker_threshold", &t.BreakerThreshold, 3, setting.Int(1, maxTries),
+			"After this many failures in a row the probe stops trying a transport between two GPUs."),
+		define("transport.breaker_reset", &t.BreakerReset, time.Minute, setting.Positive,
+			"After this time it gives that transport one more try."),
+		define("transport.step_timeout", &t.StepTimeout, 20*time.Second, setting.Positive,
+			"How long one copy may take, including the CUDA contexts that it needs."),
 	}
-	if !table.BuiltIn {
-		return append(keys, bind(prefix+"command", &table.Command, argv))
+}
+
+func (c *Config) probeKeys() []key {
+	return []key{
+		define("probe.min_bandwidth", &c.Probe.MinBandwidth, 0, setting.Number(maxGBps),
+			"The GB/s that a pair on NVLink must reach. With 0 that is half of its links' rate on the wire."),
+		define("probe.every", &c.Probe.Every, 0, probeInterval,
+			"How often the agent probes an idle node. With 0 it never does."),
 	}
-	for _, own := range table.ownKeys() {
-		own.Name = prefix + own.Name
-		keys = append(keys, key{Key: own})
+}
+
+func (c *Config) hookKeys() []key {
+	h := &c.Hooks
+	return []key{
+		define("hooks.timeout", &h.Timeout, 30*time.Second, setting.Positive,
+			"How long each command may take."),
+		defineJoined("hooks.on_finding", &h.OnFinding, hookList,
+			"The commands that run when a finding is raised or cleared."),
+		defineJoined("hooks.on_degraded", &h.OnDegraded, hookList,
+			"The commands that run when recovery becomes `degraded`."),
+		defineJoined("hooks.on_recovering", &h.OnRecovering, hookList,
+			"The commands that run when a repair begins."),
+		defineJoined("hooks.on_healthy", &h.OnHealthy, hookList,
+			"The commands that run when recovery becomes `healthy` again."),
+		defineJoined("hooks.on_failed", &h.OnFailed, hookList,
+			"The commands that run when recovery becomes `failed`."),
 	}
-	return keys
 }
 
-// key is one setting.
-type key struct {
-	setting.Key
-	// unset keys have no default, and are shown only if a file sets them.
-	unset bool
-	// addsUp is for a key whose values from all files are joined.
-	addsUp bool
+func (c *Config) nvsentinelKeys() []key {
+	n := &c.NVSentinel
+	return []key{
+		define("nvsentinel.enabled", &n.Enabled, false, setting.Bool,
+			"Whether findings are sent to NVSentinel."),
+		define("nvsentinel.socket", &n.Socket, "/var/run/nvsentinel/nvsentinel.sock", setting.AbsolutePath,
+			"The socket of its platform connector."),
+		define("nvsentinel.node_name", &n.NodeName, "", setting.String,
+			"The node's name in those events. If it is empty, that of `[kubernetes]` is used."),
+		define("nvsentinel.all_checks", &n.AllChecks, false, setting.Bool,
+			"Whether every check is sent, and not only those of Fabric Manager, the switches and the services."),
+		define("nvsentinel.remediate", &n.Remediate, false, setting.Bool,
+			"Whether NVSentinel is asked to act. It cannot be combined with `recovery.allow`."),
+	}
 }
 
-func bind[T any](name string, field *T, parse setting.Parser[T]) key {
-	return key{Key: setting.Bind(name, field, parse)}
+func (c *Config) slurmKeys() []key {
+	s := &c.Slurm
+	return []key{
+		define("slurm.node_name", &s.NodeName, "", setting.String,
+			"The node's name in Slurm. If it is empty, the short host name is used."),
+		define("slurm.max_drains", &s.MaxDrains, 8, setting.Int(0, maxNodes),
+			"How many nodes fabricwarden may have drained at once in the cluster. Unless you set it, it grows to a "+
+				"tenth of the nodes."),
+		define("slurm.max_repairs", &s.MaxRepairs, 2, setting.Int(0, maxNodes),
+			"How many nodes may be repaired at once in the cluster."),
+		define("slurm.blind_after", &s.BlindAfter, 15*time.Minute, setting.Positive,
+			"How long a node may be unknown before it is drained."),
+		define("slurm.prolog_wait", &s.PrologWait, 10*time.Second, setting.Duration,
+			"How long the prolog waits for a node to become fit."),
+	}
 }
 
-func (k key) optional() key {
-	k.unset = true
-	return k
+func (c *Config) kubernetesKeys() []key {
+	k := &c.Kubernetes
+	return []key{
+		define("kubernetes.enabled", &k.Enabled, false, setting.Bool,
+			"Whether the agent reports to the API server."),
+		define("kubernetes.kubeconfig", &k.Kubeconfig, "/etc/kubernetes/kubelet.conf", setting.AbsolutePath,
+			"The credentials that it uses."),
+		define("kubernetes.node_name", &k.NodeName, "", setting.String,
+			"The name of the Node. If it is empty, the host name in lower case is used."),
+		define("kubernetes.cordon", &k.Cordon, true, setting.Bool,
+			"Whether an unfit node is cordoned."),
+		define("kubernetes.evict", &k.Evict, false, setting.Bool,
+			"Whether a fatal finding evicts the pods that use GPUs."),
+		define("kubernetes.max_cordons", &k.MaxCordons, -1, setting.Int(0, maxNodes),
+			"How many nodes fabricwarden may have cordoned at once in the cluster. Unless you set it, "+
+				"that is the larger of 8 and a tenth of the nodes.").optional(),
+		define("kubernetes.max_repairs", &k.MaxRepairs, 2, setting.Int(0, maxNodes),
+			"How many nodes may be repaired at once in the cluster."),
+	}
 }
 
-func bindHooks(name string, field *[]Argv) key { return bindJoined(name, field, hookList) }
-
-func bindJoined[T any](name string, field *[]T, parse setting.Parser[[]T]) key {
-	k := bind(name, field, func(v Value) ([]T, error) {
-		more, err := parse(v)
-		return slices.Concat(*field, more), err
-	})
-	k.addsUp = true
-	return k
+func (c *Config) pathKeys() []key {
+	return []key{
+		define("textfile.path", &c.Textfile, "/var/lib/prometheus/node-exporter/fabricwarden.prom", textfilePath,
+			"The file for node_exporter's textfile collector. If it is empty, none is written."),
+		define("paths.state", &c.StateDir, "/var/lib/fabricwarden", setting.AbsolutePath,
+			"The folder for the state and the evidence. A change takes a restart."),
+		define("paths.runtime", &c.RuntimeDir, "/run/fabricwarden", setting.AbsolutePath,
+			"The folder for the sockets and locks. It must be emptied at boot, and a change takes a restart."),
+	}
 }

@@ -39,7 +39,8 @@ func (c *Config) Read(files ...string) error {
 	var problems []error
 	for _, name := range files {
 		content, err := readFile(name)
-		sources, problems = append(sources, Source{name, content}), append(problems, err)
+		sources = append(sources, Source{name, content})
+		problems = append(problems, err)
 	}
 	return errors.Join(append(problems, c.ApplyAll(sources...))...)
 }
@@ -50,7 +51,8 @@ func (c *Config) Apply(file, content string) error { return c.ApplyAll(Source{fi
 // ApplyAll is Read for files whose content is at hand.
 func (c *Config) ApplyAll(sources ...Source) error {
 	c.sources = append(c.sources, sources...)
-	parsed, problems := make([]map[string]Value, len(sources)), make([]error, len(sources))
+	parsed := make([]map[string]Value, len(sources))
+	problems := make([]error, len(sources))
 	for i, s := range sources {
 		parsed[i], problems[i] = parse(s.Name, s.Content)
 		if problems[i] != nil {
@@ -67,7 +69,8 @@ func (c *Config) ApplyAll(sources ...Source) error {
 
 // salvagePaths reads only [paths] from a file that is no TOML, since the state and the agent must still be found.
 func salvagePaths(content string) map[string]Value {
-	paths, header := map[string]Value{}, ""
+	paths := map[string]Value{}
+	header := ""
 	for line := range strings.Lines(strings.TrimPrefix(content, "\ufeff")) {
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "[") {
@@ -201,12 +204,14 @@ func (r *reader) declare(prefix, name string) error {
 			Name: name, Enabled: true, Timeout: defaultCheckTimeout, Settings: map[string]Value{},
 		})
 	}
-	r.origins[prefix+name], r.known = []string{r.file}, nil
+	r.origins[prefix+name] = []string{r.file}
+	r.known = nil
 	return nil
 }
 
 func unknownKey(prefix, name string, keys []key) error {
-	leaf, siblings := strings.TrimPrefix(name, prefix), []string{}
+	leaf := strings.TrimPrefix(name, prefix)
+	var siblings []string
 	for _, k := range keys {
 		if rest, sameTable := strings.CutPrefix(k.Name, prefix); sameTable {
 			sibling, _, _ := strings.Cut(rest, ".")

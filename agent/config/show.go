@@ -32,12 +32,14 @@ func (c *Config) settings(public bool) []Setting {
 		settings = append(settings, Setting{Key: name, Value: setting.Show(v), From: from})
 	}
 	for _, k := range c.keys() {
-		v := k.Get()
-		if public && (!k.unset || c.origins[k.Name] != nil) {
-			add(k.Name, withoutArguments(v))
-		} else if !k.unset || c.origins[k.Name] != nil {
-			add(k.Name, v)
+		if k.unset && !c.IsSet(k.Name) {
+			continue
 		}
+		v := k.Get()
+		if public {
+			v = withoutArguments(v)
+		}
+		add(k.Name, v)
 	}
 	for _, table := range c.Checks {
 		for _, name := range slices.Sorted(maps.Keys(table.Settings)) {

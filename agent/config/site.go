@@ -45,31 +45,52 @@ func (r *reader) declareSite(prefix, name string) error {
 func (c *Config) siteKeys() []key {
 	var keys []key
 	for _, s := range c.Site.Scripts {
-		prefix := "scripts." + s.Name + "."
-		keys = append(keys,
-			bind(prefix+"command", (*Argv)(&s.Command), argv),
-			bind(prefix+"interval", &s.Interval, setting.AtLeast(minScriptInterval)),
-			bind(prefix+"timeout", &s.Timeout, setting.Positive),
-			bind(prefix+"exit_codes", &s.ExitCodes, setting.OneOf(site.Nagios, site.Simple)))
-		keys = append(keys, commonKeys(prefix, &s.Common)...)
+		keys = append(keys, scriptKeys(s)...)
 	}
 	for _, r := range c.Site.LogRules {
-		prefix := "log_rules." + r.Name + "."
-		keys = append(keys,
-			bind(prefix+"pattern", &r.Pattern, pattern),
-			bind(prefix+"source", &r.Source, setting.OneOf(site.Kernel, site.FabricManager)),
-			bind(prefix+"count", &r.Count, setting.Int(1, site.MaxCount)),
-			bind(prefix+"window", &r.Window, setting.Positive))
-		keys = append(keys, commonKeys(prefix, &r.Common)...)
+		keys = append(keys, logRuleKeys(r)...)
 	}
 	return keys
 }
 
-func commonKeys(prefix string, c *site.Common) []key {
+func scriptKeys(s *site.Script) []key {
+	prefix := "scripts." + s.Name + "."
 	return []key{
-		bind(prefix+"severity", &c.Severity, setting.OneOf(check.Fatal, check.Warning)),
-		bind(prefix+"next_step", &c.NextStep, shortText),
-		bind(prefix+"enabled", &c.Enabled, setting.Bool),
+		bind(prefix+"command", (*Argv)(&s.Command), argv,
+			"The program and its arguments. No shell runs it."),
+		bind(prefix+"interval", &s.Interval, setting.AtLeast(minScriptInterval),
+			"The time from the end of one run to the start of the next, at least 1s."),
+		bind(prefix+"timeout", &s.Timeout, setting.Positive,
+			"After this time the script's process group gets SIGTERM, and SIGKILL 2 s later."),
+		bind(prefix+"exit_codes", &s.ExitCodes, setting.OneOf(site.Nagios, site.Simple),
+			"With `nagios`, 0 passes, 1 is a warning, 2 has `severity`, and any other code says that the script is "+
+				"broken. With `simple`, anything but 0 has `severity`."),
+		bind(prefix+"severity", &s.Severity, setting.OneOf(check.Fatal, check.Warning),
+			"`fatal` or `warning`."),
+		bind(prefix+"next_step", &s.NextStep, shortText,
+			"What `status` tells a person to do."),
+		bind(prefix+"enabled", &s.Enabled, setting.Bool,
+			"Whether the script runs."),
+	}
+}
+
+func logRuleKeys(r *site.LogRule) []key {
+	prefix := "log_rules." + r.Name + "."
+	return []key{
+		bind(prefix+"pattern", &r.Pattern, pattern,
+			"A Go regular expression, in single quotes. Begin it with `(?i)` to ignore case."),
+		bind(prefix+"source", &r.Source, setting.OneOf(site.Kernel, site.FabricManager),
+			"`kernel`, or `fabricmanager` for its log file, or its journal if it writes no file."),
+		bind(prefix+"count", &r.Count, setting.Int(1, site.MaxCount),
+			"How many matching lines raise the finding, up to 32."),
+		bind(prefix+"window", &r.Window, setting.Positive,
+			"The time within which those lines must come."),
+		bind(prefix+"severity", &r.Severity, setting.OneOf(check.Fatal, check.Warning),
+			"`fatal` or `warning`."),
+		bind(prefix+"next_step", &r.NextStep, shortText,
+			"What `status` tells a person to do."),
+		bind(prefix+"enabled", &r.Enabled, setting.Bool,
+			"Whether the rule applies."),
 	}
 }
 

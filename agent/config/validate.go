@@ -51,7 +51,8 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 	c.validateSite(refuse)
 	known, complete := c.knownConditions(builtIn, describe)
 	for _, code := range slices.Sorted(maps.Keys(c.Conditions)) {
-		name, tuning := "conditions."+string(code), c.Conditions[code]
+		name := "conditions." + string(code)
+		tuning := c.Conditions[code]
 		switch declared := known[code]; {
 		case !complete, slices.ContainsFunc(declared, tuning.suits):
 		case len(declared) == 0:
@@ -87,8 +88,11 @@ func (c *Config) validateRecovery(refuse func(name, problem string)) {
 
 // suits reports whether the table's keys mean something for the condition's rule.
 func (t *Condition) suits(c check.Condition) bool {
-	holds, counts := t.Hold >= 0, t.Count > 0 || t.Window > 0
-	return (!holds || c.Rule.Kind == check.KindHold) && (!counts || c.Rule.Kind == check.KindRepeat)
+	if t.Hold >= 0 && c.Rule.Kind != check.KindHold {
+		return false
+	}
+	counts := t.Count > 0 || t.Window > 0
+	return !counts || c.Rule.Kind == check.KindRepeat
 }
 
 // knownConditions holds every declaration of each code, since a site's plugin may share one with a built-in check.
@@ -96,7 +100,8 @@ func (t *Condition) suits(c check.Condition) bool {
 func (c *Config) knownConditions(
 	builtIn []check.Condition, describe Describer,
 ) (known map[check.Code][]check.Condition, complete bool) {
-	known, complete = map[check.Code][]check.Condition{}, true
+	known = map[check.Code][]check.Condition{}
+	complete = true
 	learn := func(conditions []check.Condition) {
 		for _, condition := range conditions {
 			known[condition.Code] = append(known[condition.Code], condition)
