@@ -80,6 +80,33 @@ const (
 	warmUp  = 200
 )
 
+// TestBenchMemory measures the agent and the checks after they have been idle, with the default interval.
+func TestBenchMemory(t *testing.T) {
+	// The time ends between two polls, when no reader runs.
+	const idle = 4*time.Minute + 15*time.Second
+	const mib = 1 << 20
+	parts(t, "memory")
+	r := newRig(t, "")
+	if r == nil {
+		return
+	}
+	r.start()
+	defer r.stop()
+	time.Sleep(idle)
+	for _, p := range r.processes("f") {
+		process, err := procfs.NewProc(p.PID)
+		r.check(err)
+		mapped, err := process.ProcSMapsRollup()
+		r.check(err)
+		resident, err := process.NewStatus()
+		r.check(err)
+		t.Logf("%s: PSS %.1f MiB, anonymous %.1f MiB", p.Name, float64(mapped.Pss)/mib, float64(resident.RssAnon)/mib)
+	}
+	binary, err := os.Stat(r.dir + "/usr/bin/fabricwarden")
+	r.check(err)
+	t.Logf("the binary: %.1f MiB", float64(binary.Size())/mib)
+}
+
 // TestBenchSoak would take hours in the guest.
 func TestBenchSoak(t *testing.T) {
 	const rounds = 2000
