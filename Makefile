@@ -3,7 +3,7 @@ VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 ARCH ?= $(shell go env GOARCH)
 PREFIX ?= /usr/local
 # The commit of the last release. Its package must be upgradable.
-RELEASED := 7acf137b76442433c673e0d042ff638871ad8965
+RELEASED := 420e2c4a3ccddfc4b360184193d118428f92b66f
 TOOL := go tool -modfile=tools/go.mod
 
 export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
@@ -23,7 +23,7 @@ DEB := $(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb
 RPM := $(CURDIR)/dist/fabricwarden-$(VERSION)-1.$(MACHINE).rpm
 RELEASED_DEB := $(CURDIR)/dist/released-$(RELEASED).deb
 
-.PHONY: build demo test lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
+.PHONY: build demo test test-race lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
 
 build:
 	$(BUILD) -o bin/fabricwarden .
@@ -31,7 +31,19 @@ build:
 demo: build
 	bin/fabricwarden demo tour
 
+# The tests of these packages run no goroutines side by side, so `make test` spares them the race detector.
+# A new package gets it until it is listed here.
+SEQUENTIAL := agent/config agent/health agent/recovery agent/status agent/report/textfile \
+	app/internal/diagnose app/internal/paths app/internal/render e2e e2e/hardware e2e/hardware/recording \
+	internal/atomicfile internal/backoff internal/host/gpu/nvml internal/host/pci internal/host/platform \
+	internal/probe/chain internal/text internal/xid
+CONCURRENT = $(filter-out $(addprefix %/,$(SEQUENTIAL)),$(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...))
+
 test:
+	go test ./...
+	go test -race -short $(CONCURRENT)
+
+test-race:
 	go test -race -timeout 30m ./...
 
 lint:
@@ -74,7 +86,7 @@ e2e-schedulers: build
 	FABRICWARDEN=$(CURDIR)/bin/fabricwarden go test -tags e2e -count=1 -p 1 -timeout 30m -exec $(CURDIR)/e2e/private-network \
 		./app/internal/slurm ./app/internal/kubernetes -run '^TestReal'
 
-# PARTS picks some of idle, status, latency, signal, repair, storm, soak, cores and calls.
+# PARTS picks some of idle, status, latency, signal, repair, storm, memory, soak, cores and calls.
 bench: deb rpm $(RELEASED_DEB)
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .
