@@ -45,6 +45,7 @@ func (r *rig) accept(underLoad string) (accept.Result, error) {
 }
 
 func TestAcceptance(t *testing.T) {
+	skipIfShort(t)
 	const load = "memory pairs multicast pcie counters xids"
 	const withPort = "adapter mlx5_0 at 0000:18:00.0; port mlx5_0/1 counts symbol_error 3"
 	const inGuest = "file /proc/cpuinfo flags : hypervisor"

@@ -15,6 +15,7 @@ import (
 )
 
 func TestMulticastIsTestedWhereTheBoardHasIt(t *testing.T) {
+	skipIfShort(t)
 	for name, c := range map[string]struct {
 		setting, value string
 		want           probe.Outcome
@@ -119,6 +120,7 @@ func TestAProbeThatNobodyAskedForGivesWayAndRecordsNothing(t *testing.T) {
 
 // The rates are those that operators have published for healthy boards, in GB/s one way.
 func TestHealthyBoardsPassTheFloorAndAtHalfTheirRateDoNot(t *testing.T) {
+	skipIfShort(t)
 	for name, c := range map[string]struct{ links, speed, gbps int }{
 		"A100":             {12, 25000, 276},
 		"H100":             {18, 26562, 371},

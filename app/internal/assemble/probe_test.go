@@ -32,6 +32,14 @@ func TestMain(m *testing.M) {
 	standin.Main(m, cli.Main, &libraries, standin.NVML, standin.AncientNVML, standin.CUDA)
 }
 
+// skipIfShort marks a test that starts so many workers that it takes several seconds.
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it starts many workers")
+	}
+}
+
 // rig has the real reader, workers and lock on the stand-in libraries. PCI and the processes are simulated.
 type rig struct {
 	*testing.T
@@ -169,6 +177,7 @@ func TestACorruptingGPUIsOneFindingAndNoTarget(t *testing.T) {
 }
 
 func TestAHungCopyEndsAndTheProbeGoesOn(t *testing.T) {
+	skipIfShort(t)
 	r := newRig(t, "0 1 p2p hang")
 	r.GPUs, r.StepTimeout = []string{"0", "1", "2"}, 4*time.Second
 	c := r.expect("map[ipc:1 p2p:5]", "TRANSPORT_FALLBACK@gpu0-gpu1")[0]
