@@ -2,8 +2,8 @@
 VERSION ?= 0.1.$(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 ARCH ?= $(shell go env GOARCH)
 PREFIX ?= /usr/local
-# The commit of the last release. Its Go names must keep working, and its package must be upgradable.
-RELEASED := 7acf137b76442433c673e0d042ff638871ad8965
+# The commit of the last release. Its package must be upgradable.
+RELEASED := 420e2c4a3ccddfc4b360184193d118428f92b66f
 TOOL := go tool -modfile=tools/go.mod
 
 export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || echo 0)
@@ -11,15 +11,11 @@ export CGO_ENABLED := 1
 # go-nvml wraps calls that NVIDIA has deprecated.
 export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations
 
-# Nearly all of the binary ends up in memory, and it is a tenth smaller without inlining. Only the runtime, and what
-# each start, poll or line of a log passes through, are inlined.
-INLINED := runtime internal/... sync/... bytes strings strconv regexp/... unicode/... ./internal/host/kmsg ./internal/text \
-	bufio encoding/binary ./internal/host/fm ./internal/host/platform ./internal/xid ./app/internal/diagnose \
-	reflect encoding/json google.golang.org/protobuf/... os syscall time slices
+# These tags keep the site's NSS modules, such as those for LDAP, from being loaded into the agent.
+TAGS := osusergo,netgo
 # Never add -z now: NVML's symbols must stay unbound until its library is loaded.
-BUILD := go build -trimpath -buildvcs=false -tags grpcnotrace,osusergo,netgo,nethttpomithttp2 \
-	-gcflags=all=-l $(INLINED:%=-gcflags=%=) \
-	-ldflags '-s -w -funcalign=16 -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
+BUILD := go build -trimpath -buildvcs=false -tags $(TAGS) \
+	-ldflags '-s -w -X github.com/fabricwarden/fabricwarden/app/internal/cli.Version=$(VERSION)'
 MACHINE := $(subst amd64,x86_64,$(subst arm64,aarch64,$(ARCH)))
 CROSS := $(if $(filter-out $(shell go env GOHOSTARCH),$(ARCH)),CC=$(MACHINE)-linux-gnu-gcc)
 STAGE := dist/stage-$(ARCH)
@@ -27,7 +23,7 @@ DEB := $(CURDIR)/dist/fabricwarden_$(VERSION)_$(ARCH).deb
 RPM := $(CURDIR)/dist/fabricwarden-$(VERSION)-1.$(MACHINE).rpm
 RELEASED_DEB := $(CURDIR)/dist/released-$(RELEASED).deb
 
-.PHONY: build demo test lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
+.PHONY: build demo test test-race lint e2e e2e-schedulers bench gpu-test gpu-test-build stage deb rpm install generate clean
 
 build:
 	$(BUILD) -o bin/fabricwarden .
@@ -35,13 +31,24 @@ build:
 demo: build
 	bin/fabricwarden demo tour
 
+# The tests of these packages run no goroutines side by side, so `make test` spares them the race detector.
+# A new package gets it until it is listed here.
+SEQUENTIAL := agent/config agent/health agent/recovery agent/status agent/report/textfile \
+	app/internal/diagnose app/internal/paths app/internal/render e2e e2e/hardware e2e/hardware/recording \
+	internal/atomicfile internal/backoff internal/host/gpu/nvml internal/host/pci internal/host/platform \
+	internal/probe/chain internal/text internal/xid
+CONCURRENT = $(filter-out $(addprefix %/,$(SEQUENTIAL)),$(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...))
+
 test:
+	go test ./...
+	go test -race -short $(CONCURRENT)
+
+test-race:
 	go test -race -timeout 30m ./...
 
 lint:
 	go vet -tags e2e,gpu ./...
 	$(TOOL) golangci-lint run
-	tools/apidiff/run $(RELEASED)
 
 stage:
 	rm -rf $(STAGE)
@@ -79,7 +86,7 @@ e2e-schedulers: build
 	FABRICWARDEN=$(CURDIR)/bin/fabricwarden go test -tags e2e -count=1 -p 1 -timeout 30m -exec $(CURDIR)/e2e/private-network \
 		./app/internal/slurm ./app/internal/kubernetes -run '^TestReal'
 
-# PARTS picks some of idle, status, latency, signal, repair, storm, soak, cores and calls.
+# PARTS picks some of idle, status, latency, signal, repair, storm, memory, soak, cores and calls.
 bench: deb rpm $(RELEASED_DEB)
 	FABRICWARDEN_BENCH='$(PARTS)' $(GUEST) -run TestBench
 	go test ./agent/health ./internal/host/kmsg -run '^$$' -bench .
@@ -88,7 +95,7 @@ bench: deb rpm $(RELEASED_DEB)
 	go test ./app/internal/demo -run '^$$' -bench Heap -benchtime 1x
 
 gpu-test-build: build
-	go test -c -trimpath -tags gpu,grpcnotrace,osusergo,netgo -ldflags '-s -w' -o bin/gpu-test ./e2e/hardware
+	go test -c -trimpath -tags gpu,$(TAGS) -ldflags '-s -w' -o bin/gpu-test ./e2e/hardware
 
 # On a machine without Go, this runs what gpu-test-build has left in bin. RECORD is the folder for the recording.
 gpu-test: $(if $(shell command -v go 2>/dev/null),gpu-test-build)
