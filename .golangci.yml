@@ -80,6 +80,6 @@ linters:
     rules:
       - {path: e2e/bench/, linters: [forbidigo]}
       # These methods are documented on the interfaces that they implement.
-      - {linters: [revive], text: 'exported method \w+\.(Write|Up|Down|Woken|Looked) '}
+      - {linters: [revive], text: 'exported method \w+\.(Write|Up|Down|Woken|PollDone) '}
 formatters:
   enable: [gofmt]

@@ -208,7 +208,7 @@ func (p *plugin) Down(reason error) {
 
 func (p *plugin) Woken() { p.post(func() { p.due = true }) }
 
-func (p *plugin) Looked(req check.Request, report check.Report, err error) {
+func (p *plugin) PollDone(req check.Request, report check.Report, err error) {
 	p.post(func() {
 		a := p.agent
 		now := p.agent.now()

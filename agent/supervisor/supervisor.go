@@ -53,8 +53,8 @@ type Listener interface {
 	Up(conditions []check.Condition)
 	Down(reason error)
 	Woken()
-	// Looked delivers the answer to a poll.
-	Looked(req check.Request, report check.Report, err error)
+	// PollDone delivers the answer to a poll.
+	PollDone(req check.Request, report check.Report, err error)
 }
 
 // Runner supervises one plugin.
@@ -73,7 +73,7 @@ func NewRunner(spec Spec, c clock.Clock, listener Listener) *Runner {
 	}
 }
 
-// Poll asks for a poll and never blocks. Looked answers it, unless the plugin goes Down first.
+// Poll asks for a poll and never blocks. PollDone answers it, unless the plugin goes Down first.
 func (r *Runner) Poll(req check.Request) {
 	select {
 	case <-r.polls:
@@ -171,7 +171,7 @@ func (r *Runner) poll(ctx context.Context, plugin Plugin, conditions []check.Con
 			err = fmt.Errorf("its report was refused: %w", err)
 		}
 	}
-	r.listener.Looked(req, report, err)
+	r.listener.PollDone(req, report, err)
 	return nil
 }
 

@@ -115,7 +115,7 @@ type listener chan event
 func (l listener) Up(c []check.Condition) { l <- event{kind: "up", text: cmp.Diff(declared, c)} }
 func (l listener) Down(reason error)      { l <- event{kind: "down", text: reason.Error()} }
 func (listener) Woken()                   {}
-func (l listener) Looked(_ check.Request, r check.Report, err error) {
+func (l listener) PollDone(_ check.Request, r check.Report, err error) {
 	l <- event{kind: "report", report: r, text: fmt.Sprint(r.Observations, err)}
 }
 
