@@ -74,7 +74,8 @@ var adapterName = sync.OnceValue(func() *regexp.Regexp {
 func (e Entity) Kind() EntityKind {
 	device, _, isPart := strings.Cut(string(e), "/")
 	if adapter, isPort := e.adapterBeforeColon(); isPort {
-		device, isPart = string(adapter), true
+		device = string(adapter)
+		isPart = true
 	}
 	switch gpus := len(e.GPUs()); {
 	case e == Node:

@@ -96,16 +96,19 @@ func merge(earlier, later Value) Value {
 	return into
 }
 
-// copyUnits fills the two fields of Config that repeat a check's own key.
-func (c *Config) copyUnits() {
-	copyOwn(c, "fabricmanager", "unit", &c.FabricUnit)
-	copyOwn(c, "persistenced", "units", &c.ServiceUnits)
-}
+// FabricUnit is checks.fabricmanager.unit, which repairs and the other checks need too.
+func (c *Config) FabricUnit() string { return ownValue[string](c, "fabricmanager", "unit") }
 
-func copyOwn[T any](c *Config, check, key string, field *T) {
+// ServiceUnits is checks.persistenced.units.
+func (c *Config) ServiceUnits() []string { return ownValue[[]string](c, "persistenced", "units") }
+
+// ownValue returns the value of a key that a check declares for itself, or zero if no check declares it.
+func ownValue[T any](c *Config, check, key string) T {
+	var value T
 	for _, table := range c.Checks {
 		if own, declared := table.ownKey(key); declared && table.Name == check {
-			*field, _ = own.Get().(T)
+			value, _ = own.Get().(T)
 		}
 	}
+	return value
 }

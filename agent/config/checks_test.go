@@ -60,8 +60,8 @@ func TestACheckOwnsItsKeys(t *testing.T) {
 	shown := slices.ContainsFunc(c.Settings(), func(s config.Setting) bool {
 		return s.Key == "checks.rdma.ports" && s.Value == `["mlx5_0/1"]`
 	})
-	if own := fmt.Sprint(c.Checks[0].Own); own != "&{[mlx5_0/1]}" || !shown || c.FabricUnit != "other.service" {
-		t.Errorf("the check has %s, the unit is %s, and the settings are %v", own, c.FabricUnit, c.Settings())
+	if own := fmt.Sprint(c.Checks[0].Own); own != "&{[mlx5_0/1]}" || !shown || c.FabricUnit() != "other.service" {
+		t.Errorf("the check has %s, the unit is %s, and the settings are %v", own, c.FabricUnit(), c.Settings())
 	}
 	for content, want := range map[string]string{
 		"checks.rdma.port = []":    "did you mean checks.rdma.ports?",
@@ -93,8 +93,8 @@ func TestACommandOverridesABuiltInCheck(t *testing.T) {
 
 func TestAnOverrideStillNamesFabricManagersUnit(t *testing.T) {
 	c, err := laterRelease(t, `checks.fabricmanager = {command = ["/site/fm"], unit = "other"}`)
-	if err != nil || c.FabricUnit != "other.service" {
-		t.Errorf("got %s, %v", c.FabricUnit, err)
+	if err != nil || c.FabricUnit() != "other.service" {
+		t.Errorf("got %s, %v", c.FabricUnit(), err)
 	}
 }
 

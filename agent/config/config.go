@@ -24,12 +24,9 @@ type Config struct {
 
 	Platform Platform
 	// Checks holds the built-in checks, then the others in the order in which they were met.
-	Checks []*Check
-	// FabricUnit and ServiceUnits are copies of checks.fabricmanager.unit and checks.persistenced.units.
-	FabricUnit   string
-	ServiceUnits []string
-	Conditions   map[check.Code]*Condition
-	Xids         xid.Overrides
+	Checks     []*Check
+	Conditions map[check.Code]*Condition
+	Xids       xid.Overrides
 	// Site holds the [scripts] and [log_rules] tables.
 	Site site.Checks
 
@@ -144,13 +141,11 @@ const defaultCheckTimeout = 10 * time.Second
 // New is the configuration of a node that has no file.
 func New(builtIns []BuiltIn, strategies []Strategy) *Config {
 	c := &Config{
-		FabricUnit:   "nvidia-fabricmanager.service",
-		ServiceUnits: []string{"nvidia-persistenced.service"},
-		Conditions:   map[check.Code]*Condition{},
-		Xids:         xid.Overrides{},
-		origins:      map[string][]string{},
-		builtIns:     len(builtIns),
-		strategies:   strategies,
+		Conditions: map[check.Code]*Condition{},
+		Xids:       xid.Overrides{},
+		origins:    map[string][]string{},
+		builtIns:   len(builtIns),
+		strategies: strategies,
 	}
 	for _, k := range c.keys() {
 		if k.setDefault != nil {

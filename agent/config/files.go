@@ -47,7 +47,8 @@ func listFragments(main string) (read, ignored []string, err error) {
 	}
 	for _, entry := range entries {
 		name := filepath.Join(dir, entry.Name())
-		isTOML, hidden := strings.EqualFold(filepath.Ext(name), ".toml"), strings.HasPrefix(entry.Name(), ".")
+		isTOML := strings.EqualFold(filepath.Ext(name), ".toml")
+		hidden := strings.HasPrefix(entry.Name(), ".")
 		if isTOML && !hidden {
 			read = append(read, name)
 		} else if isTOML || !hidden {

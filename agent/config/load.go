@@ -109,7 +109,6 @@ func parse(file, content string) (top map[string]Value, err error) {
 func (c *Config) apply(file string, top map[string]Value) error {
 	r := reader{Config: c, file: file}
 	r.table("", top)
-	c.copyUnits()
 	return errors.Join(r.problems...)
 }
 

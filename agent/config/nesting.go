@@ -56,18 +56,22 @@ func (s *nestingScanner) take(token string) {
 	switch c := token[0]; {
 	case c == '#', c == ' ', c == '\t', c == '\r':
 	case c == '\n' && last < 0:
-		s.at, s.inValue = s.table, false
+		s.at = s.table
+		s.inValue = false
 	case c == '[' && last < 0 && !s.inValue:
 		s.at = keyPath{depth: 1}
 	case c == ']' && last < 0:
 		s.table = s.at
 	case c == '[', c == '{':
 		s.at.depth++
-		s.open, s.inValue = append(s.open, bracket{s.at, c == '['}), c == '['
+		s.open = append(s.open, bracket{s.at, c == '['})
+		s.inValue = c == '['
 	case (c == ']' || c == '}') && last >= 0:
-		s.open, s.inValue = s.open[:last], true
+		s.open = s.open[:last]
+		s.inValue = true
 	case c == ',' && last >= 0:
-		s.at, s.inValue = s.open[last].keyPath, s.open[last].holdsValues
+		s.at = s.open[last].keyPath
+		s.inValue = s.open[last].holdsValues
 	case c == '=':
 		s.names++
 		s.inValue = true

@@ -69,11 +69,11 @@ func (c *Config) Validate(builtIn []check.Condition, describe Describer) error {
 }
 
 func (c *Config) validateRecovery(refuse func(name, problem string)) {
-	noClient := "Fabric Manager is no client, and is stopped anyway; take " + c.FabricUnit + " off the list"
-	if slices.Contains(c.Recovery.Clients, c.FabricUnit) {
+	noClient := "Fabric Manager is no client, and is stopped anyway; take " + c.FabricUnit() + " off the list"
+	if slices.Contains(c.Recovery.Clients, c.FabricUnit()) {
 		refuse("recovery.clients", noClient)
 	}
-	if slices.Contains(c.Recovery.ExtraClients, c.FabricUnit) {
+	if slices.Contains(c.Recovery.ExtraClients, c.FabricUnit()) {
 		refuse("recovery.extra_clients", noClient)
 	}
 	for _, s := range c.strategies {

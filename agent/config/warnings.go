@@ -57,7 +57,8 @@ func (a Argv) whyNotRunnable() string {
 	if len(a) == 0 {
 		return ""
 	}
-	program, words := setting.Show(a[0]), strings.Fields(a[0])
+	program := setting.Show(a[0])
+	words := strings.Fields(a[0])
 	switch info, err := os.Stat(a[0]); {
 	case err != nil && len(words) > 1:
 		return fmt.Sprintf("%s is one word, and no shell splits it; write %s", program, setting.Show(words))

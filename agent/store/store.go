@@ -120,7 +120,8 @@ func (f *File) read() (State, error) {
 	_ = json.Unmarshal(content, &header)
 	if header.Version > Version {
 		state := Fresh()
-		state.Seq, state.Journaled = header.Seq, header.Seq
+		state.Seq = header.Seq
+		state.Journaled = header.Seq
 		return state, fmt.Errorf("%s %w (format %d), and is left as it is; upgrade again or move it away",
 			f.path, errNewer, header.Version)
 	}
@@ -135,7 +136,8 @@ func (f *File) read() (State, error) {
 }
 
 func (s State) plausible() bool {
-	phase, attempt := s.Recovery.Phase, s.Recovery.Attempt
+	phase := s.Recovery.Phase
+	attempt := s.Recovery.Attempt
 	return s.Version > 0 && slices.Contains(status.Phases, phase) &&
 		(attempt == nil || (phase == status.Recovering && !attempt.TimedOut) ||
 			(phase == status.Failed && attempt.TimedOut))

@@ -78,7 +78,8 @@ func median(values []time.Duration) time.Duration {
 }
 
 func compare(what string, ours time.Duration, against string, theirs time.Duration, goal float64) {
-	ratio, verdict := float64(ours)/float64(theirs), ""
+	ratio := float64(ours) / float64(theirs)
+	verdict := ""
 	if goal > 0 {
 		verdict = fmt.Sprintf("goal %.2f: %s", goal, map[bool]string{true: "met", false: "MISSED"}[ratio <= goal])
 	}
@@ -97,7 +98,10 @@ func idle() {
 		return time.Duration(field(cgroup(unit, "cpu.stat"), "usage_usec")) * time.Microsecond
 	}
 	must(os.WriteFile("/run/idle-began", nil, 0o644))
-	ours, children, theirs, began := cpu("fabricwarden"), childrenCPU(), cpu("baseline"), time.Now()
+	ours := cpu("fabricwarden")
+	children := childrenCPU()
+	theirs := cpu("baseline")
+	began := time.Now()
 	time.Sleep(span)
 	theirs = cpu("baseline") - theirs
 	compare("idle CPU in 4 min", cpu("fabricwarden")-ours, "the loop's", theirs, 0.5)

@@ -22,7 +22,8 @@ func missingSysfs(root fs.FS, query recording.Query) map[string]string {
 	missing := map[string]string{}
 	for _, g := range query.GPUs {
 		if dir := path.Join(pciDevices, g.Address()); !exists(dir) {
-			missing[dir+"/vendor"], missing[dir+"/class"] = "0x10de", "0x030200"
+			missing[dir+"/vendor"] = "0x10de"
+			missing[dir+"/class"] = "0x030200"
 		}
 	}
 	if !exists("sys/module/nvidia") && !exists("proc/driver/nvidia/version") {

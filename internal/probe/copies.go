@@ -48,7 +48,8 @@ func (s *Session) routes() [][2]GPU {
 
 func (s *Session) copyAll(ctx context.Context, load time.Duration) []Copy {
 	var copies []Copy
-	all, dead := s.routes(), deadGPUs{}
+	all := s.routes()
+	dead := deadGPUs{}
 	for _, pair := range all {
 		c := s.copyOne(ctx, pair[0], pair[1], load, dead)
 		copies = append(copies, c)
@@ -63,7 +64,8 @@ func (s *Session) copyAll(ctx context.Context, load time.Duration) []Copy {
 
 func (s *Session) copyOne(ctx context.Context, from, to GPU, load time.Duration, dead deadGPUs) Copy {
 	p := s.probe
-	route, natural := s.record.Route(from.Address, to.Address), p.chainFor(from, to)
+	route := s.record.Route(from.Address, to.Address)
+	natural := p.chainFor(from, to)
 	transports := natural
 	if p.Forced != "" && from.Address != to.Address {
 		// An operator who names a transport wants it tried, open breaker or not.
@@ -91,7 +93,8 @@ func (s *Session) copyOne(ctx context.Context, from, to GPU, load time.Duration,
 	}
 	// A forced transport says nothing about the others, so it is recorded only if it corrupts or is the best.
 	if p.Forced == "" || result.Corrupt || result.Transport == natural[0] {
-		route.Result, route.At = result, p.Node.Clock.Now()
+		route.Result = result
+		route.At = p.Node.Clock.Now()
 		if timed {
 			route.Slow = c.Slow
 		}

@@ -101,7 +101,8 @@ func (p Probe) prove(ctx context.Context, gpus []GPU, board Board, record chain.
 
 // wiredByNVLink reports whether the board is built for a route to use NVLink.
 func (b Board) wiredByNVLink(route [2]GPU) bool {
-	from, to := route[0], route[1]
+	from := route[0]
+	to := route[1]
 	bridged := slices.ContainsFunc(from.Links, func(l gpu.Link) bool { return l.Peer == to.Address })
 	switched := b.Switched && len(from.Links) > 0 && len(to.Links) > 0 && !from.Fabric.Apart(to.Fabric)
 	return from.Address != to.Address && (bridged || switched || from.Peers[to.Address] == gpu.NVLink)

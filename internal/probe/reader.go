@@ -89,7 +89,8 @@ func runReader[T shared.Snapshot | gpu.ProcessLists](ctx context.Context, s *Ses
 	defer cancel()
 	var stdout, stderr command.Capped
 	cmd := shared.ReaderCommand(ctx, shared.Read{Library: s.Board.Library, Timeout: timeout}, order, flags...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := s.workers.start(cmd); err != nil {
 		return value, fmt.Errorf("cannot start the NVML reader: %w", err)
 	}

@@ -91,7 +91,8 @@ func (w *workers) transfer(
 		req.Op = cuda.Export
 		reply, err = w.ask(ctx, primary, req)
 		if err == nil {
-			req.Op, req.Handle = cuda.Import, reply.Handle
+			req.Op = cuda.Import
+			req.Handle = reply.Handle
 			reply, err = w.ask(ctx, importer, req)
 			if err != nil {
 				w.stop() // the handle may still be open there

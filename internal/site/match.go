@@ -11,7 +11,8 @@ func (c Checks) Matcher(log Log) Matcher {
 	var patterns []*regexp.Regexp
 	for _, r := range c.LogRules {
 		if r.Source == log {
-			names, patterns = append(names, r.Name), append(patterns, regexp.MustCompile(r.Pattern))
+			names = append(names, r.Name)
+			patterns = append(patterns, regexp.MustCompile(r.Pattern))
 		}
 	}
 	if names == nil {

@@ -20,7 +20,8 @@ func Nearest[S ~string](word S, choices []S) S {
 		lower := strings.ToLower(string(choice))
 		edits := levenshtein.ComputeDistance(typed, lower)
 		if edits < least && edits <= (len(lower)+2)/3 {
-			best, least = choice, edits
+			best = choice
+			least = edits
 		}
 		if len(typed) >= shortestPart && strings.Contains(lower, typed) && !slices.Contains(containing, choice) {
 			containing = append(containing, choice)

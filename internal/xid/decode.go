@@ -52,7 +52,8 @@ func linkError(detail string) check.Code {
 	if parts == nil {
 		return Unrecognised
 	}
-	unit, label := parts[1], parts[2]
+	unit := parts[1]
+	label := parts[2]
 	word, _ := strconv.ParseUint(parts[3], 0, 32)
 	subCode := word >> 20 & 0x3f
 	// The catalogue says to ignore these two ways for a link to go down, though their lines say Fatal.

@@ -23,7 +23,9 @@ import (
 )
 
 func main() {
-	dir, version, root := os.Args[1], os.Args[2], app.Root()
+	dir := os.Args[1]
+	version := os.Args[2]
+	root := app.Root()
 	epoch, _ := strconv.ParseInt(os.Getenv("SOURCE_DATE_EPOCH"), 10, 64)
 	date := time.Unix(epoch, 0).UTC()
 	var bash, zsh, fish bytes.Buffer

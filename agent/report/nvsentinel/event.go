@@ -95,6 +95,9 @@ func (s *sink) healthy(f fault, gpu check.Device, at time.Time) *pb.HealthEvent 
 // unhealthy has one code. In an event with a fatal one, a warning's code would keep the node in quarantine too.
 func (s *sink) unhealthy(f status.Finding, at time.Time) *pb.HealthEvent {
 	e := s.healthy(faultOf(f.Key), f.Device, at)
-	e.IsHealthy, e.IsFatal, e.Message, e.RecommendedAction = false, f.Severity == check.Fatal, f.Message, action(f)
+	e.IsHealthy = false
+	e.IsFatal = f.Severity == check.Fatal
+	e.Message = f.Message
+	e.RecommendedAction = action(f)
 	return e
 }

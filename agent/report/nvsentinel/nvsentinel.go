@@ -69,7 +69,9 @@ func (s *sink) update(ctx context.Context, u report.Update) error {
 		if !s.settings.Enabled || c.Socket != s.settings.Socket || name != s.nodeName {
 			s.told = map[fault]status.Finding{}
 		}
-		s.settings, s.nodeName, s.behind = c, name, true
+		s.settings = c
+		s.nodeName = name
+		s.behind = true
 	}
 	if !s.settings.Enabled {
 		return nil
@@ -92,7 +94,9 @@ func (s *sink) update(ctx context.Context, u report.Update) error {
 
 // catchUp starts again from the present.
 func (s *sink) catchUp(now status.Status) {
-	s.seq, s.repeat, s.doubtful = now.Seq, true, map[string]bool{}
+	s.seq = now.Seq
+	s.repeat = true
+	s.doubtful = map[string]bool{}
 	for _, c := range now.Checks {
 		if s.sends(c.Name) {
 			s.doubtful[c.Name] = true

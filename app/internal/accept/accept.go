@@ -113,7 +113,8 @@ func (t Test) Run(ctx context.Context) (Result, error) {
 	}
 	r.Parts = []Part{checks, judgeBoard(after, t.Facts.Settings.IgnoreGPUs), judgeAlike(t.products(gpus))}
 	r.Parts = append(r.Parts, loaded...)
-	r.Devices, r.Seconds = after.Devices, clock.Now().Sub(began).Round(time.Second).Seconds()
+	r.Devices = after.Devices
+	r.Seconds = clock.Now().Sub(began).Round(time.Second).Seconds()
 	switch {
 	case r.Named(probe.Failed) != nil:
 		r.Verdict = Rejected

@@ -70,7 +70,8 @@ func (t Test) testMemory(ctx context.Context, s *probe.Session) Part {
 		}
 	})
 	var faults []string
-	gaps, least := untested(s), 1.0
+	gaps := untested(s)
+	least := 1.0
 	for i, g := range s.Tested {
 		t.Progress(fmt.Sprintf("Writing and reading the memory of %s (%d of %d).", g.Name, i+1, len(s.Tested)))
 		tested, total, err := s.TestMemory(ctx, g)
@@ -98,8 +99,10 @@ func cutShort(ctx context.Context) string {
 // testPairs stops at the first round with a fault, since the next could overwrite its record.
 func (t Test) testPairs(ctx context.Context, s *probe.Session, w *watch) []Part {
 	now := t.Probe.Node.Clock.Now
-	began, routes := now(), max(1, len(s.Tested)*(len(s.Tested)-1))
-	load, slowest := min(t.Duration, roundTakes)/time.Duration(routes), math.Inf(1)
+	began := now()
+	routes := max(1, len(s.Tested)*(len(s.Tested)-1))
+	load := min(t.Duration, roundTakes) / time.Duration(routes)
+	slowest := math.Inf(1)
 	multicast := probe.Multicast{Outcome: probe.Passed}
 	for round := 1; ; round++ {
 		w.read(ctx)
@@ -115,7 +118,8 @@ func (t Test) testPairs(ctx context.Context, s *probe.Session, w *watch) []Part 
 		}
 		var faults []string
 		for _, c := range result.Copies {
-			faults, slowest = append(faults, faultOf(c)...), min(slowest, c.GBps)
+			faults = append(faults, faultOf(c)...)
+			slowest = min(slowest, c.GBps)
 		}
 		if multicast.Outcome == probe.Passed || result.Multicast.Outcome == probe.Failed {
 			multicast = result.Multicast

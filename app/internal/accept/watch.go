@@ -90,7 +90,8 @@ func (w *watch) judgeLinks(h board.Hardware, gpus []board.GPU) {
 		w.linkGaps = append(w.linkGaps, "the link cannot be judged on "+text.Join(unseen))
 	}
 	before := w.low
-	w.low, w.loadedReads = map[check.Entity]string{}, w.loadedReads+1
+	w.low = map[check.Entity]string{}
+	w.loadedReads = w.loadedReads + 1
 	for _, o := range low {
 		w.low[o.Entity] = o.Message
 		if before[o.Entity] != "" {
@@ -154,7 +155,9 @@ func (w *watch) finish(ctx context.Context) []Part {
 	var gaps []string
 	if ctx.Err() != nil {
 		w.readLog(ctx)
-		gaps, w.linkGaps, w.counterGaps = []string{cutShort(ctx)}, nil, nil
+		gaps = []string{cutShort(ctx)}
+		w.linkGaps = nil
+		w.counterGaps = nil
 	} else if w.loadedReads == 0 {
 		gaps = []string{"no load could be put on the GPUs"}
 	} else {

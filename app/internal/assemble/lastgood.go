@@ -41,12 +41,18 @@ func LoadOrFallBack(main string) (c *config.Config, problem string, err error) {
 	case !store.In(broken.StateDir).Exists():
 		return nil, "", mistake
 	case Validate(broken) == nil: // the release before an upgrade may have kept no copy
-		c, which = broken, "the part of it that can be read"
+		c = broken
+		which = "the part of it that can be read"
 	default:
-		c, which = Defaults(), "the defaults"
-		c.StateDir, c.RuntimeDir, c.Textfile = broken.StateDir, broken.RuntimeDir, broken.Textfile
+		c = Defaults()
+		which = "the defaults"
+		c.StateDir = broken.StateDir
+		c.RuntimeDir = broken.RuntimeDir
+		c.Textfile = broken.Textfile
 	}
-	c.Recovery.Allow, c.NVSentinel.Remediate, c.Kubernetes.Evict = nil, false, false
+	c.Recovery.Allow = nil
+	c.NVSentinel.Remediate = false
+	c.Kubernetes.Evict = false
 	return c, "the configuration is refused, so the agent runs on " + which + ", with repairs off; " +
 		"mend it and run `systemctl reload fabricwarden`: " + mistake.Error(), nil
 }

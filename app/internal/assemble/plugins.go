@@ -28,7 +28,7 @@ func Board(c *config.Config) board.Settings {
 	s := board.Settings{
 		FabricManager: board.Need(p.FabricManager), IgnoreGPUs: p.IgnoreGPUs,
 		GPUs: p.GPUs, NVSwitches: p.NVSwitches, NVLinksPerGPU: p.NVLinksPerGPU,
-		FabricUnit: c.FabricUnit, ServiceUnits: c.ServiceUnits, Monitors: c.Recovery.AllClients(), Xids: c.Xids,
+		FabricUnit: c.FabricUnit(), ServiceUnits: c.ServiceUnits(), Monitors: c.Recovery.AllClients(), Xids: c.Xids,
 		NVMLTimeout: c.NVMLTimeout, RuntimeDir: c.RuntimeDir, Checks: map[string]json.RawMessage{},
 		BootGrace: c.BootGrace, Stuck: c.StuckThreshold,
 	}

@@ -33,7 +33,7 @@ func Probe(node host.Node, c *config.Config, known []check.Device) probe.Probe {
 	t := c.Transport
 	return probe.Probe{
 		Node: node, Dir: shared.Dir(c.RuntimeDir), Read: read, Known: known,
-		Monitors: append([]string{c.FabricUnit}, c.Recovery.AllClients()...),
+		Monitors: append([]string{c.FabricUnit()}, c.Recovery.AllClients()...),
 		Policy: chain.Policy{
 			Tries: t.Tries, Delays: t.Delays, Threshold: t.BreakerThreshold, BreakerReset: t.BreakerReset,
 		},

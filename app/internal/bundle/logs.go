@@ -79,7 +79,9 @@ func (e *excerpt) text(c Contents) []byte {
 }
 
 func kernelLog(ctx context.Context, c Contents) ([]byte, error) {
-	e, booted, ring := excerpt{parser: kmsg.Parser{Xids: c.Config.Xids}}, c.wallAt(0), c.Node.KernelLog()
+	e := excerpt{parser: kmsg.Parser{Xids: c.Config.Xids}}
+	booted := c.wallAt(0)
+	ring := c.Node.KernelLog()
 	if closer, ok := ring.(io.Closer); ok {
 		defer closer.Close()
 	}
@@ -125,7 +127,7 @@ func previousKernelLog(ctx context.Context, c Contents) ([]byte, error) {
 }
 
 func fabricLog(ctx context.Context, c Contents) ([]byte, error) {
-	state, _ := c.Node.Units.Get(ctx, c.Config.FabricUnit)
+	state, _ := c.Node.Units.Get(ctx, c.Config.FabricUnit())
 	settings, err := fm.ReadConfig(c.Node.Files, fm.Launch{
 		Unit: state, PID: state.MainPID, InContainer: platform.ReadDriver(c.Node.Files).InContainer,
 	})
@@ -136,7 +138,7 @@ func fabricLog(ctx context.Context, c Contents) ([]byte, error) {
 }
 
 func journal(ctx context.Context, c Contents) ([]byte, error) {
-	entries, err := c.Node.Journal(ctx, c.Config.FabricUnit, fm.Daemon)
+	entries, err := c.Node.Journal(ctx, c.Config.FabricUnit(), fm.Daemon)
 	var out []byte
 	for _, e := range entries {
 		out = append(out, c.logLine(c.wallAt(e.At), fm.Daemon, e.Text)...)

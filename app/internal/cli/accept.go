@@ -83,13 +83,15 @@ func showAcceptance(out render.Screen, r accept.Result) {
 		}
 		return colours[r.Parts[row-1].Outcome]
 	})
-	verdict, colour := fmt.Sprintf("%s: %s", r.Verdict, text.Line(r.Host)), render.Green
+	verdict := fmt.Sprintf("%s: %s", r.Verdict, text.Line(r.Host))
+	colour := render.Green
 	if r.Verdict == accept.Accepted {
 		verdict += " has passed every part"
 	}
 	for _, outcome := range []probe.Outcome{probe.Failed, probe.NotRun} {
 		if names := r.Named(outcome); names != nil {
-			verdict, colour = fmt.Sprintf("%s; %s: %s", verdict, outcome.Words(), text.Join(names)), render.Red
+			verdict = fmt.Sprintf("%s; %s: %s", verdict, outcome.Words(), text.Join(names))
+			colour = render.Red
 		}
 	}
 	out.Line("\n", out.Paint(colour, verdict+"."))

@@ -96,13 +96,15 @@ func (a *app) configShow() *cobra.Command {
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		reply, err := control.Reply{}, control.ErrNoAgent
+		reply := control.Reply{}
+		err := control.ErrNoAgent
 		if !cmd.Flags().Changed("config") {
 			reply, err = a.ask(cmd.Context(), control.Settings)
 		}
 		if errors.Is(err, control.ErrNoAgent) {
 			c, loadErr := assemble.Load(a.configFile)
-			reply.Settings, err = c.Settings(), loadErr
+			reply.Settings = c.Settings()
+			err = loadErr
 		}
 		if err != nil {
 			return err

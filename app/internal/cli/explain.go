@@ -108,7 +108,8 @@ func (a *app) explainXid(cmd *cobra.Command, number int) error {
 	if err != nil {
 		return err
 	}
-	row, next := c.Xids.Lookup(number), ""
+	row := c.Xids.Lookup(number)
+	next := ""
 	for _, code := range BuiltInCodes() {
 		if row.Class != xid.ByLine && code.Code == row.Code("") {
 			next = code.NextStep

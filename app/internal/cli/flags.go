@@ -78,7 +78,8 @@ func (l *length) Set(s string) error {
 	const day, longest = 24 * time.Hour, 366 * 24 * time.Hour
 	days, rest, hasDays := strings.Cut(strings.ToLower(s), "d")
 	if !hasDays {
-		days, rest = "0", s
+		days = "0"
+		rest = s
 	}
 	n, daysErr := strconv.ParseUint(strings.TrimSpace(days), 10, 16)
 	d, err := setting.ParseDuration(cmp.Or(rest, "0"))

@@ -68,7 +68,9 @@ func (a *app) pause() *cobra.Command {
 // runAttached outlives the command whatever signal comes, since the pause ends with this process.
 func runAttached(argv []string) error {
 	child := exec.Command(argv[0], argv[1:]...)
-	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Stdin = os.Stdin
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	if err := child.Start(); err != nil {

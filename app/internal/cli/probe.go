@@ -32,7 +32,8 @@ func (a *app) probe() *cobra.Command {
 			"and 3 if it could not run.",
 		Example: "  fabricwarden probe\n  fabricwarden probe --gpus 0,3 --transport ipc --size 8MiB",
 	}
-	asJSON, size := jsonFlag(cmd), byteSize(probe.DefaultSize)
+	asJSON := jsonFlag(cmd)
+	size := byteSize(probe.DefaultSize)
 	gpus := cmd.Flags().StringSlice("gpus", nil, "only this `LIST` of GPUs, by number, name, UUID or PCI address")
 	transport := choiceFlag(cmd, "transport", "try only this `TRANSPORT`", chain.Transports...)
 	cmd.Flags().Var(&size, "size", "the `BYTES` in each copy, from 1KiB to 128MiB; speed is judged from 32MiB")
@@ -46,7 +47,9 @@ func (a *app) probe() *cobra.Command {
 			return errors.New("a repair is in progress; it ends with a probe of its own")
 		}
 		p := assemble.Probe(host.Local(c.RuntimeDir), c, saved.Health.Devices)
-		p.GPUs, p.Forced, p.Size = *gpus, transport.value, int(size)
+		p.GPUs = *gpus
+		p.Forced = transport.value
+		p.Size = int(size)
 		if !*asJSON {
 			p.Progress = func(done, total int, c probe.Copy) { showCopy(screen(cmd), done, total, c) }
 		}
@@ -75,7 +78,8 @@ type probeJSON struct {
 }
 
 func showCopy(out render.Screen, done, total int, c probe.Copy) {
-	colour, route := render.Green, fmt.Sprintf("%s -> %s", c.From, c.To)
+	colour := render.Green
+	route := fmt.Sprintf("%s -> %s", c.From, c.To)
 	if c.From == c.To {
 		route = fmt.Sprintf("host <-> %s", c.To)
 	}
@@ -94,7 +98,8 @@ func sumUp(result probe.Result) (status.Verdict, string) {
 	count := func(test func(probe.Copy) bool) int {
 		return len(copies) - len(slices.DeleteFunc(slices.Clone(copies), test))
 	}
-	failed, fellBack := count(probe.Copy.Failed), count(func(c probe.Copy) bool { return c.Fallback })
+	failed := count(probe.Copy.Failed)
+	fellBack := count(func(c probe.Copy) bool { return c.Fallback })
 	slow := count(func(c probe.Copy) bool { return c.Slow != "" })
 	summary := fmt.Sprintf("%d of %d copies arrived intact", len(copies)-failed, len(copies))
 	if fellBack > 0 {

@@ -29,7 +29,8 @@ func (a *app) repair() *cobra.Command {
 	name := choiceFlag(cmd, "strategy", "use this strategy `NAME`, even on a healthy node", recovery.Names()...)
 	gpu := cmd.Flags().String("gpu", "", "the `GPU` for gpu-reset: its number, PCI address or UUID")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		out, steps := screen(cmd), []string{}
+		out := screen(cmd)
+		steps := []string{}
 		request := control.Request{
 			Command: control.Repair,
 			Repair:  recovery.Request{Strategy: name.value, DryRun: *dryRun, GPU: *gpu},

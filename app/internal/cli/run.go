@@ -69,7 +69,8 @@ func (a *app) runAgent(ctx context.Context) error {
 	send := journal.ForService(os.Stderr)
 	log, flush := journal.NewLog(send)
 	defer flush()
-	node, file := host.Local(c.RuntimeDir), stateFile(c)
+	node := host.Local(c.RuntimeDir)
+	file := stateFile(c)
 	contents := func(s agent.Snapshot) bundle.Contents {
 		return bundle.Contents{
 			Node: node, Config: s.Config, Status: s.Status, History: s.History, Events: s.Events, Version: Version,

@@ -42,7 +42,8 @@ func (a *app) silence() *cobra.Command {
 			return errors.New("a silence needs an end and a reason, as in --for 7d --reason 'fan ordered'")
 		}
 		if len(args) > 0 {
-			req.Code, req.Entity = typedCode(args[:1]), strings.TrimSpace(strings.Join(args[1:], ""))
+			req.Code = typedCode(args[:1])
+			req.Entity = strings.TrimSpace(strings.Join(args[1:], ""))
 		}
 		reply, err := a.call(cmd.Context(), req, nil)
 		switch {

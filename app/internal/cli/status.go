@@ -57,7 +57,8 @@ func verdictCommand(cmd *cobra.Command, find func(*cobra.Command) (status.Status
 	asJSON := jsonFlag(cmd)
 	failOn := choiceFlag(cmd, "fail-on", "exit 0 for anything milder than this `VERDICT`",
 		status.Warning, status.Pending, status.Unknown, status.Unhealthy)
-	cmd.Args, cmd.Annotations = cobra.NoArgs, exitsWithVerdict
+	cmd.Args = cobra.NoArgs
+	cmd.Annotations = exitsWithVerdict
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		s, err := find(cmd)
 		switch {

@@ -69,7 +69,8 @@ func (p *Player) prove(address string) (err error) {
 	}
 	p.updateActions(func(log *actionLog) {
 		covered := func(touched string) bool { return address == allGPUs || touched == address }
-		log.passed, log.unproved = true, slices.DeleteFunc(slices.Clone(log.unproved), covered)
+		log.passed = true
+		log.unproved = slices.DeleteFunc(slices.Clone(log.unproved), covered)
 	})
 	return err
 }
@@ -100,7 +101,10 @@ func (p *Player) told(rest string) error {
 }
 
 func (p *Player) forget(string) error {
-	p.updateActions(func(log *actionLog) { log.counted, log.unnamed = nil, nil })
+	p.updateActions(func(log *actionLog) {
+		log.counted = nil
+		log.unnamed = nil
+	})
 	return nil
 }
 

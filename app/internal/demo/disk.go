@@ -48,7 +48,8 @@ func (d *disk) read() []byte {
 }
 
 func (d *disk) load() (store.State, error) {
-	saved, content := store.Fresh(), d.read()
+	saved := store.Fresh()
+	content := d.read()
 	if content == nil {
 		return saved, nil
 	}

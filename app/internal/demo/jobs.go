@@ -39,7 +39,8 @@ func (p *Player) refusesJobs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	node.PrologWait, node.Say = 0, func(string) {}
+	node.PrologWait = 0
+	node.Say = func(string) {}
 	if node.Prolog(ctx) == nil {
 		return errors.New("the prolog passes, with the status " + s.Headline())
 	}
@@ -61,7 +62,8 @@ func (p *Player) targetsRefuses(ctx context.Context) error {
 	if !p.agentRuns() {
 		return nil
 	}
-	s, node := p.Status(), p.Node.Host()
+	s := p.Status()
+	node := p.Node.Host()
 	c, err := p.loadConfig()
 	if err != nil {
 		return err

@@ -23,7 +23,8 @@ func Play(ctx context.Context, s Scenario, stage Stage) error {
 	for _, l := range lines {
 		err := p.playAndSettle(ctx, l)
 		if inWhen, ok := errors.AsType[lineError](err); ok {
-			l, err = inWhen.line, inWhen.err
+			l = inWhen.line
+			err = inWhen.err
 		}
 		if err != nil {
 			return lineError{s.Name, l, err}

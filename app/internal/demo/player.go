@@ -115,8 +115,10 @@ func (p *Player) playAndSettle(ctx context.Context, l line) (err error) {
 		if err != nil {
 			return err
 		}
-		p.slurm, p.runDir = &sim.Slurm{Clock: p.Node.Clock}, &runDir{}
-		p.logCalls, p.saveTurns = make(chan logCall), make(chan struct{})
+		p.slurm = &sim.Slurm{Clock: p.Node.Clock}
+		p.runDir = &runDir{}
+		p.logCalls = make(chan logCall)
+		p.saveTurns = make(chan struct{})
 		if l.verb == "board" {
 			return nil
 		}

@@ -21,7 +21,8 @@ func (l *Logs) savedLog(keys []key, r *Result) board.SavedLog {
 	log := board.SavedLog{GPUs: map[string]check.Entity{}, Xids: l.kernel.Xids, HasSwitches: l.hasSwitches}
 	for i, k := range keys {
 		t := l.faults[k]
-		e, line := l.events[k], fm.Message{Kind: k.fm, Text: t.line, At: firstPlace + check.Uptime(i)}
+		e := l.events[k]
+		line := fm.Message{Kind: k.fm, Text: t.line, At: firstPlace + check.Uptime(i)}
 		switch {
 		case k.fm == "":
 			e.At = line.At
@@ -44,9 +45,11 @@ const firstPlace check.Uptime = 2
 
 // findings has the agent's engine tell causes from symptoms.
 func (l *Logs) findings(keys []key, log board.SavedLog) []Finding {
-	engine, observed := health.New(health.State{}), plugins.FromLog(log)
+	engine := health.New(health.State{})
+	observed := plugins.FromLog(log)
 	engine.Configure(health.Settings{}, slices.Sorted(maps.Keys(observed)))
-	now, tallies := health.Moment{Up: check.Uptime(time.Second)}, map[status.Key]*tally{}
+	now := health.Moment{Up: check.Uptime(time.Second)}
+	tallies := map[status.Key]*tally{}
 	for name, observations := range observed {
 		for i, o := range observations {
 			observations[i].Rule = check.Latch()

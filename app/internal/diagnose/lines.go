@@ -32,7 +32,9 @@ func (l *Logs) take(line []byte) {
 	case !hinted:
 		l.continued = prefix{}
 	case l.routine.IsRoutine(line):
-		l.file.Known, l.hasFM, l.continued = l.file.Known+1, true, prefix{}
+		l.file.Known = l.file.Known + 1
+		l.hasFM = true
+		l.continued = prefix{}
 	default:
 		l.takeHinted(plain(line))
 	}
@@ -62,11 +64,13 @@ func (l *Logs) takeHinted(line string) {
 	fromKernel := p.program == "" || p.program == "kernel"
 	switch {
 	case fromKernel && isDriverMessage(message):
-		l.file.Known, l.hasKernel = l.file.Known+1, true
+		l.file.Known = l.file.Known + 1
+		l.hasKernel = true
 		l.hasSwitches = l.hasSwitches || strings.HasPrefix(message, "nvidia-nvswitch")
 		l.takeDriver(message, p)
 	case p.level || fm.IsProgram(p.program):
-		l.file.Known, l.hasFM = l.file.Known+1, true
+		l.file.Known = l.file.Known + 1
+		l.hasFM = true
 		l.takeFM(message, p)
 	case p.program == "systemd" && saysUnitFailed(message):
 		l.file.Known++
@@ -128,7 +132,8 @@ func (l *Logs) takeFM(message string, p prefix) {
 func (l *Logs) takeForeign(message string, p prefix) {
 	if p.program == "" && p.uptime == "" {
 		if kind, known := fm.ClassifyExact(message); known {
-			l.file.Known, l.hasFM = l.file.Known+1, true
+			l.file.Known = l.file.Known + 1
+			l.hasFM = true
 			l.note(l.faults, key{fm: kind}, text.Line(message), p, check.Job{})
 			return
 		}
@@ -149,11 +154,13 @@ func (l *Logs) takeForeign(message string, p prefix) {
 func raises(e kmsg.Event) bool { return e.IsError() && e.Code != "" && e.Code != xid.Contained }
 
 func (l *Logs) noteEvent(e kmsg.Event, p prefix) {
-	k, tallies := key{code: e.Code, address: e.Address}, l.faults
+	k := key{code: e.Code, address: e.Address}
+	tallies := l.faults
 	switch {
 	case raises(e), e.Kind == kmsg.ModuleLoaded:
 	case e.IsError():
-		k, tallies = key{address: e.Address, kind: e.Kind, number: e.Number}, l.harmless
+		k = key{address: e.Address, kind: e.Kind, number: e.Number}
+		tallies = l.harmless
 	default:
 		return
 	}

@@ -95,4 +95,7 @@ func (l *Logs) Read(name string, open func() (io.ReadCloser, error)) {
 	l.files = append(l.files, *l.file)
 }
 
-func (l *Logs) beginSection() { l.section, l.continued = l.section+1, prefix{} }
+func (l *Logs) beginSection() {
+	l.section = l.section + 1
+	l.continued = prefix{}
+}

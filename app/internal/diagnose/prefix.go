@@ -84,7 +84,8 @@ func cutPrefix(line string) (p prefix, message string) {
 			p.program, _, _ = strings.Cut(strings.TrimSuffix(word, ":"), "[")
 			cut = true
 		case dated:
-			cut, hasHost = !hasHost && isHost(word, rest), true
+			cut = !hasHost && isHost(word, rest)
+			hasHost = true
 		default:
 			rest, cut = p.cutStart(line, word)
 		}
@@ -118,7 +119,9 @@ func (p *prefix) cutPriority(line string) (rest string, cut bool) {
 		return line, false
 	}
 	if fields := strings.SplitN(rest, " ", 8); len(fields) == 8 && fields[0] == "1" && fields[6] == "-" {
-		p.wall, p.program, rest = fields[1], fields[3], fields[7]
+		p.wall = fields[1]
+		p.program = fields[3]
+		rest = fields[7]
 	}
 	return rest, true
 }
@@ -160,7 +163,8 @@ func (p *prefix) cutStart(line, word string) (rest string, cut bool) {
 	if header, message, found := strings.Cut(line, ";"); found && isDigit(line[0]) && len(header) <= len(word) {
 		if fields := strings.SplitN(header, ",", 4); len(fields) == 4 {
 			micros := strings.Repeat("0", max(0, 7-len(fields[2]))) + fields[2]
-			p.program, p.uptime = "kernel", micros[:len(micros)-6]+"."+micros[len(micros)-6:]
+			p.program = "kernel"
+			p.uptime = micros[:len(micros)-6] + "." + micros[len(micros)-6:]
 			return message, true
 		}
 	}

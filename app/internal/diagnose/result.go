@@ -76,7 +76,9 @@ func inOrder(tallies map[key]*tally) []key {
 func (l *Logs) Result() Result {
 	r := Result{Findings: []Finding{}, Events: []Event{}, Files: l.files, Notes: []string{}, Limits: l.limits()}
 	for _, k := range inOrder(l.harmless) {
-		e, t, kind := l.events[k], l.harmless[k], check.EventXid
+		e := l.events[k]
+		t := l.harmless[k]
+		kind := check.EventXid
 		if e.Kind == kmsg.SXid {
 			kind = check.EventSXid
 		}
@@ -118,7 +120,8 @@ func (l *Logs) noteFiles(r *Result) {
 	doubts := 0
 	doubt := func(note string) {
 		r.worsen(status.Unknown)
-		r.Notes, doubts = slices.Insert(r.Notes, doubts, note), doubts+1
+		r.Notes = slices.Insert(r.Notes, doubts, note)
+		doubts = doubts + 1
 	}
 	for _, f := range l.files {
 		switch {

@@ -24,7 +24,8 @@ func (m moment) lead(other moment) time.Duration {
 	if m.wall == other.wall {
 		return 0
 	}
-	a, b := parseTime(m.wall), parseTime(other.wall)
+	a := parseTime(m.wall)
+	b := parseTime(other.wall)
 	if a.Year() == 0 || b.Year() == 0 {
 		a, b = withoutYear(a), withoutYear(b)
 	}
@@ -47,7 +48,8 @@ func (m moment) before(other moment) bool {
 // surelyBefore does not guess, for it lets a later line cancel a fault.
 func (m moment) surelyBefore(other moment) bool {
 	const widestZone = 14 * time.Hour
-	lead, sameClock := m.lead(other), m.hasZone() == other.hasZone()
+	lead := m.lead(other)
+	sameClock := m.hasZone() == other.hasZone()
 	if lead != 0 {
 		return lead > widestZone || (lead > 0 && sameClock)
 	}
@@ -88,7 +90,8 @@ func (t *tally) add(line string, at moment, job check.Job) {
 		t.endRun()
 		t.runFirst = at
 	}
-	t.runLast, t.firstSection = at, cmp.Or(t.firstSection, at.section)
+	t.runLast = at
+	t.firstSection = cmp.Or(t.firstSection, at.section)
 	if job.PID != 0 && len(t.jobs) < check.MaxJobs && !slices.Contains(t.jobs, job) {
 		t.jobs = append(t.jobs, job)
 	}
@@ -109,14 +112,16 @@ func (t *tally) add(line string, at moment, job check.Job) {
 
 // endRun prefers a time of day to an uptime.
 func (t *tally) endRun() {
-	first, last := t.runFirst, t.runLast
+	first := t.runFirst
+	last := t.runLast
 	if last.before(first) { // as journalctl --reverse has them
 		first, last = last, first
 	}
 	switch {
 	case first.order == 0, first.wall == "" && t.first.wall != "":
 	case t.first.order == 0, first.wall != "" && t.first.wall == "":
-		t.first, t.last = first, last
+		t.first = first
+		t.last = last
 	default:
 		if first.before(t.first) {
 			t.first = first

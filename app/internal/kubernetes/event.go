@@ -34,7 +34,8 @@ func (c *Client) writeEvent(ctx context.Context, n node, f status.Finding) error
 		Type:     "Warning", Reason: string(f.Code), Count: 1, First: c.now, Last: c.now,
 		Message: fmt.Sprintf("%s on %s: %s. Next step: %s", f.Severity, f.Entity, f.Message, f.NextStep),
 	}
-	e.Source.Component, e.Source.Host = manager, c.NodeName
+	e.Source.Component = manager
+	e.Source.Host = c.NodeName
 	err := send(ctx, c, http.MethodPost, "/api/v1/namespaces/default/events", e)
 	if refused(err, http.StatusConflict) {
 		return nil

@@ -63,7 +63,9 @@ func (c *Client) leases(ctx context.Context) (leases, error) {
 
 func (c *Client) ours(l lease) lease {
 	l.Metadata = metadata{Name: l.Metadata.Name, ResourceVersion: l.Metadata.ResourceVersion}
-	l.Spec.Holder, l.Spec.Seconds, l.Spec.Renewed = c.NodeName, int(leaseLife.Seconds()), microTime{c.now}
+	l.Spec.Holder = c.NodeName
+	l.Spec.Seconds = int(leaseLife.Seconds())
+	l.Spec.Renewed = microTime{c.now}
 	return l
 }
 

@@ -67,7 +67,8 @@ func (c *Client) mark(ctx context.Context, n node, why *string, cordon *bool) er
 
 // setCondition writes only a change.
 func (c *Client) setCondition(ctx context.Context, n node, want Condition) error {
-	want.Heartbeat, want.Transition = c.now, c.now
+	want.Heartbeat = c.now
+	want.Transition = c.now
 	for _, has := range n.Status.Conditions {
 		switch {
 		case has.Type != want.Type || has.Status != want.Status:

@@ -14,12 +14,14 @@ var eventNames = map[check.EventKind]string{check.EventXid: "Xid", check.EventSX
 // Events writes each logged error on a line, with its job and repeats below it.
 func (s Screen) Events(events []status.Logged) {
 	for _, e := range events {
-		what, colour := string(e.Entity), Colour("")
+		what := string(e.Entity)
+		colour := Colour("")
 		if name, numbered := eventNames[e.Kind]; numbered {
 			what += fmt.Sprintf(" %s %d", name, e.Number)
 		}
 		if e.Code != "" {
-			what, colour = fmt.Sprintf("%s (%s)", what, e.Code), Yellow
+			what = fmt.Sprintf("%s (%s)", what, e.Code)
+			colour = Yellow
 		}
 		when := s.Paint(Dim, e.Time.Local().Format(time.DateTime))
 		s.Line(when, "  ", s.Paint(colour, text.Line(what)), ": ", text.Line(e.Summary))

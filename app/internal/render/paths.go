@@ -13,10 +13,12 @@ func (s Screen) Paths(m paths.Matrix) {
 	rows := [][]string{{"FROM", "LINKS"}}
 	for _, from := range m.GPUs {
 		rows[0] = append(rows[0], string(from.Name))
-		names, rates := []string{string(from.Name), fmt.Sprintf("%d/%d", from.LinksUp, from.Links)}, []string{"", ""}
+		names := []string{string(from.Name), fmt.Sprintf("%d/%d", from.LinksUp, from.Links)}
+		rates := []string{"", ""}
 		for _, to := range m.GPUs {
 			name, rate := cell(m.Between(from.Name, to.Name))
-			names, rates = append(names, name), append(rates, rate)
+			names = append(names, name)
+			rates = append(rates, rate)
 		}
 		rows = append(rows, names)
 		if strings.Join(rates, "") != "" {

@@ -87,7 +87,8 @@ func (s Screen) field(column int, label, words string) {
 func wrap(words string, width int) []string {
 	var lines []string
 	for width > 0 && len(words) > width {
-		cut, quoted := -1, false
+		cut := -1
+		quoted := false
 		for i, r := range words {
 			if r == '`' {
 				quoted = !quoted
@@ -99,7 +100,8 @@ func wrap(words string, width int) []string {
 		if cut < 0 {
 			break
 		}
-		lines, words = append(lines, words[:cut]), words[cut+1:]
+		lines = append(lines, words[:cut])
+		words = words[cut+1:]
 	}
 	return append(lines, words)
 }

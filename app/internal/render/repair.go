@@ -73,9 +73,11 @@ func (s Screen) guards(results []recovery.GuardResult) {
 		row := []string{string(r.Guard), "passes", r.Detail}
 		switch {
 		case r.Cannot:
-			row[1], row[2] = "refuses", text.Line(r.Refusal)+" (waiting does not help)"
+			row[1] = "refuses"
+			row[2] = text.Line(r.Refusal) + " (waiting does not help)"
 		case r.Refusal != "":
-			row[1], row[2] = "refuses", text.Line(r.Refusal)
+			row[1] = "refuses"
+			row[2] = text.Line(r.Refusal)
 		case r.Unset:
 			row[1] = "-"
 		}

@@ -132,7 +132,8 @@ func (s Screen) FindingFields(f status.Finding) {
 }
 
 func describeDevice(d check.Device) string {
-	uuid, serial := cmp.Or(d.UUID, "UUID unknown"), cmp.Or(d.Serial, "unknown")
+	uuid := cmp.Or(d.UUID, "UUID unknown")
+	serial := cmp.Or(d.Serial, "unknown")
 	described := fmt.Sprintf("%s, %s, serial %s", d.Address, uuid, serial)
 	if d.Slot > 0 {
 		described += fmt.Sprint(", slot ", d.Slot)

@@ -65,7 +65,8 @@ func ranges(numbers []int) string {
 		if last > first {
 			part += "-" + strconv.Itoa(numbers[last])
 		}
-		parts, first = append(parts, part), last+1
+		parts = append(parts, part)
+		first = last + 1
 	}
 	return strings.Join(parts, ", ")
 }

@@ -136,7 +136,8 @@ func (n *Node) fit(b board) {
 // label gives a GPU an identity that no other has had.
 func (n *Node) label(c *card) {
 	id := n.next()
-	c.UUID, c.Serial = fmt.Sprintf("GPU-%08x-5eed-4000-8000-%012x", id, id), fmt.Sprint(1650000000000+id)
+	c.UUID = fmt.Sprintf("GPU-%08x-5eed-4000-8000-%012x", id, id)
+	c.Serial = fmt.Sprint(1650000000000 + id)
 	c.Memory = gpu.Memory{Supported: true}
 	c.Product = gpu.Product{Model: "Simulated GPU", VBIOS: "96.00.99.00.01", Memory: 80 << 30, ECC: "on"}
 }

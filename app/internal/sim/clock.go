@@ -101,5 +101,7 @@ func (c *Clock) reboot() {
 	const downtime, kernelStart = 2 * time.Minute, 10 * time.Second
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.booted, c.up, c.timers = c.booted.Add(time.Duration(c.up)+downtime), check.Uptime(kernelStart), nil
+	c.booted = c.booted.Add(time.Duration(c.up) + downtime)
+	c.up = check.Uptime(kernelStart)
+	c.timers = nil
 }

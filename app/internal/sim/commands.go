@@ -26,7 +26,8 @@ func (w *words) word() (word string) {
 }
 
 func (w *words) text() (text string) {
-	text, w.rest = w.rest, ""
+	text = w.rest
+	w.rest = ""
 	return text
 }
 
@@ -108,7 +109,8 @@ func (n *Node) Do(line string) error {
 			"state-dir":    func() { n.volatile = w.oneOf("in-memory", "on-disk") == "in-memory" },
 			"step-clock":   func() { n.Clock.StepWall(w.duration()) },
 			"start-process": func() {
-				name, scope := w.word(), w.word()
+				name := w.word()
+				scope := w.word()
 				n.spawn(name, scope, w.word(), n.Clock.Now())
 			},
 			"end-process": func() { n.eachProcess(w.word(), func(h proc.Holder) { n.reap(h.PID) }) },

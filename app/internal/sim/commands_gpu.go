@@ -74,7 +74,9 @@ func (n *Node) doGPU(c *card, w *words) {
 			n.remove(pciDevices + c.Address)
 		},
 		"errors": func() {
-			link, counter, more := w.number(), gpu.Counter(w.number()), w.number()
+			link := w.number()
+			counter := gpu.Counter(w.number())
+			more := w.number()
 			c.Links = slices.Clone(c.Links)
 			if link >= 0 && link < len(c.Links) {
 				total := uint64(int(c.Links[link].Errors[counter]) + more)
@@ -88,15 +90,22 @@ func doMemory(m *gpu.Memory, w *words) {
 	w.choose(map[string]func(){
 		"errors": func() {
 			more := uint64(w.number())
-			m.Uncorrectable, m.Lifetime = m.Uncorrectable+more, m.Lifetime+more
+			m.Uncorrectable = m.Uncorrectable + more
+			m.Lifetime = m.Lifetime + more
 		},
-		"old-errors":     func() { m.Lifetime += uint64(w.number()) },
-		"remap-pending":  func() { m.RemappedRows, m.RemapPending = m.RemappedRows+1, true },
-		"remap-failed":   func() { m.RemapFailed = true },
-		"retire-pending": func() { m.RetiredPages, m.RetirePending = m.RetiredPages+1, true },
-		"retired":        func() { m.RetiredPages = uint64(w.number()) },
-		"sram-worn":      func() { m.SRAMWorn = true },
-		"returns":        func() { m.Supported, m.Err = resultOf(gpu.Return(w.number())) },
+		"old-errors": func() { m.Lifetime += uint64(w.number()) },
+		"remap-pending": func() {
+			m.RemappedRows = m.RemappedRows + 1
+			m.RemapPending = true
+		},
+		"remap-failed": func() { m.RemapFailed = true },
+		"retire-pending": func() {
+			m.RetiredPages = m.RetiredPages + 1
+			m.RetirePending = true
+		},
+		"retired":   func() { m.RetiredPages = uint64(w.number()) },
+		"sram-worn": func() { m.SRAMWorn = true },
+		"returns":   func() { m.Supported, m.Err = resultOf(gpu.Return(w.number())) },
 	})
 }
 

@@ -35,7 +35,12 @@ func (n *Node) doUnit(name string, w *words) {
 		"loses-race":     func() { s.losesRace = true },
 		"will-not-stop":  func() { s.wontStop = true },
 		"no-persistence": func() { s.noPersistence = true },
-		"works":          func() { s.saysInJournal, s.saysInLog, s.wontStop, s.failsSilently = "", "", false, false },
+		"works": func() {
+			s.saysInJournal = ""
+			s.saysInLog = ""
+			s.wontStop = false
+			s.failsSilently = false
+		},
 		"fails-silently": func() { s.failsSilently = true },
 		"restarted": func() {
 			age := w.age()
@@ -50,7 +55,8 @@ func (n *Node) doUnit(name string, w *words) {
 		"lose-process": func() {
 			n.closeLog(s)
 			n.reap(s.MainPID)
-			s.MainPID, s.Sub = 0, "exited"
+			s.MainPID = 0
+			s.Sub = "exited"
 		},
 		"uninstall": func() {
 			n.closeLog(s)
@@ -59,7 +65,8 @@ func (n *Node) doUnit(name string, w *words) {
 		},
 		"mask": func() {
 			n.stop(s)
-			s.Load, s.FileState = unit.Masked, "masked"
+			s.Load = unit.Masked
+			s.FileState = "masked"
 		},
 	})
 }

@@ -23,7 +23,8 @@ func (f files) Open(name string) (fs.File, error) {
 // awaitFile takes as long as a slow file does, or until its time is changed.
 func (n *Node) awaitFile(name string) {
 	n.mu.Lock()
-	takes, ctx := n.slow[name], n.ctx
+	takes := n.slow[name]
+	ctx := n.ctx
 	if takes > 0 {
 		n.later(takes, func() {})
 	}

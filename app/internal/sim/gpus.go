@@ -67,7 +67,8 @@ func (n *Node) snapshot() shared.Snapshot {
 		case c.linksReturn != gpu.OK:
 			s.GPUs = append(s.GPUs, gpu.GPU{Address: g.Address, UUID: g.UUID, Minor: g.Minor, Err: c.linksReturn})
 		default:
-			g.Peers, g.PCIe = map[string]gpu.Path{}, c.pcie()
+			g.Peers = map[string]gpu.Path{}
+			g.PCIe = c.pcie()
 			if !g.Memory.Supported {
 				g.Memory = gpu.Memory{Err: g.Memory.Err}
 			}
@@ -106,7 +107,8 @@ func (a access) LastGood() []gpu.GPU {
 
 // Refresh lets a reader outlive its caller, as one that is stuck in the kernel does.
 func (a access) Refresh(ctx context.Context, p shared.Plan) (err error) {
-	n, pid := a.n, 0
+	n := a.n
+	pid := 0
 	n.change(func() {
 		switch now := n.Clock.Now(); {
 		case n.driver.user.PID != 0 || len(n.driver.reserved) > 0:
@@ -115,7 +117,8 @@ func (a access) Refresh(ctx context.Context, p shared.Plan) (err error) {
 		case p.Repeat:
 			n.driver.latest.Repeated = now
 		case n.files["sys/module/nvidia"] == nil:
-			n.actions, err = append(n.actions, "load the module"), errors.New("NVML had to load the module")
+			n.actions = append(n.actions, "load the module")
+			err = errors.New("NVML had to load the module")
 		default:
 			pid = n.next()
 			n.driver.user = shared.Holder{Purpose: shared.ForRead, PID: pid, Started: now, Deadline: now.Add(p.Timeout)}
@@ -176,7 +179,8 @@ func (n *Node) finishRead(p shared.Plan, rejoining []*card) {
 		}
 	}
 	n.driver.lastGood = s.LastGood(n.driver.latest, n.driver.lastGood)
-	n.driver.latest, n.driver.user = s, shared.Holder{}
+	n.driver.latest = s
+	n.driver.user = shared.Holder{}
 }
 
 // Boots returns how many reads have had to boot a GPU since the node itself booted.

@@ -46,14 +46,16 @@ func (n *Node) logKernel(age time.Duration, line string) {
 	}
 	k.records = append(k.records, fmt.Sprintf("4,%d,%d,-;%s\n", k.nextSeq(), stamp, line))
 	if len(k.records) > ringSize {
-		k.records, k.firstSeq = k.records[1:], k.firstSeq+1
+		k.records = k.records[1:]
+		k.firstSeq = k.firstSeq + 1
 	}
 	if n.journald == "away" {
 		k.missed = true
 		return
 	}
 	if k.missed {
-		k.journal, k.missed = append(k.journal, kmsg.Entry{Stamp: stamp, Overrun: true}), false
+		k.journal = append(k.journal, kmsg.Entry{Stamp: stamp, Overrun: true})
+		k.missed = false
 	}
 	k.journal = append(k.journal, kmsg.Entry{Stamp: stamp, Line: line})
 }
@@ -61,7 +63,8 @@ func (n *Node) logKernel(age time.Duration, line string) {
 // storm writes lines faster than anyone reads them, since the node stays locked meanwhile.
 func (n *Node) storm(w *words) {
 	const most = 1_000_000
-	lines, line := w.number(), w.text()
+	lines := w.number()
+	line := w.text()
 	n.stormed += lines
 	if lines < 0 || n.stormed > most {
 		w.err = fmt.Errorf("all storms together may have 0 to %d lines", most)
@@ -106,10 +109,12 @@ func (r *ring) Drain(each func([]byte), overrun func()) (more bool, err error) {
 	var overran bool
 	batch := read(r.n, func() []string {
 		k := &r.n.kernel
-		overran, r.opened = r.opened && r.next < k.firstSeq, true
+		overran = r.opened && r.next < k.firstSeq
+		r.opened = true
 		unread := k.records[min(max(0, r.next-k.firstSeq), len(k.records)):]
 		batch := unread[:min(len(unread), kmsg.Batch)]
-		r.next, more = k.nextSeq()-len(unread)+len(batch), len(unread) > len(batch)
+		r.next = k.nextSeq() - len(unread) + len(batch)
+		more = len(unread) > len(batch)
 		return batch
 	})
 	if overran {

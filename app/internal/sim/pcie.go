@@ -33,10 +33,14 @@ func (c *card) pcie() gpu.PCIeLink {
 		p.Utilization = &s.load
 	}
 	if supported {
-		p.Generation, p.Width, p.Replays = s.generation, s.width, &s.replays
-		p.MaxGeneration, p.MaxWidth = generation, width
+		p.Generation = s.generation
+		p.Width = s.width
+		p.Replays = &s.replays
+		p.MaxGeneration = generation
+		p.MaxWidth = width
 		if s.load == 0 {
-			p.Generation, p.Width = 1, min(s.width, width/2)
+			p.Generation = 1
+			p.Width = min(s.width, width/2)
 		}
 	}
 	return p

@@ -73,7 +73,8 @@ func (n *Node) spawn(name, cgroup, device string, started check.Uptime) int {
 	if !strings.HasPrefix(cgroup, "/") {
 		cgroup = "/system.slice/" + cgroup
 	}
-	n.cgroups[pid], n.programs[pid] = cgroup, name
+	n.cgroups[pid] = cgroup
+	n.programs[pid] = name
 	n.procs[pid] = proc.Holder{
 		Process: proc.Process{PID: pid, Name: name[:min(len(name), maxName)], State: "S", Started: started},
 		Unit:    cmp.Or(proc.OwnerOf(cgroup).Unit, path.Base(cgroup)),

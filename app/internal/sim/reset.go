@@ -40,8 +40,12 @@ func (c *card) reset(by cure) {
 	c.needs = gpuReset
 	c.linksReturn = gpu.OK
 	c.setLinksUp(c.wired)
-	c.Memory.Uncorrectable, c.Memory.RemapPending, c.Memory.RetirePending = 0, false, false
-	c.noP2P, c.Recovery, c.Err = false, 0, gpu.OK
+	c.Memory.Uncorrectable = 0
+	c.Memory.RemapPending = false
+	c.Memory.RetirePending = false
+	c.noP2P = false
+	c.Recovery = 0
+	c.Err = gpu.OK
 	if c.Fabric.State != gpu.NoFabric && c.Fabric.Cluster == "" {
 		c.Fabric = gpu.Fabric{State: gpu.InProgress}
 	}
@@ -75,7 +79,8 @@ func (n *Node) held(r reset) bool {
 
 // Launch knows only nvidia-smi -r.
 func (d systemd) Launch(ctx context.Context, job unit.Transient) (err error) {
-	n, name := d.n, job.Name
+	n := d.n
+	name := job.Name
 	if _, err := d.Get(ctx, name); err != nil {
 		return err
 	}
@@ -84,8 +89,12 @@ func (d systemd) Launch(ctx context.Context, job unit.Transient) (err error) {
 			err = fmt.Errorf("unit %s already exists", name)
 			return
 		}
-		s, r := n.install(name), n.parseReset(job.Argv)
-		s.FileState, s.Active, s.Started, s.JobQueued = "transient", unit.Activating, n.Clock.Now(), true
+		s := n.install(name)
+		r := n.parseReset(job.Argv)
+		s.FileState = "transient"
+		s.Active = unit.Activating
+		s.Started = n.Clock.Now()
+		s.JobQueued = true
 		s.before = job.Before
 		n.act(strings.Join(job.Argv, " "))
 		n.harm(n.held(r), ResetUnderHolder)
@@ -112,7 +121,10 @@ func (n *Node) attemptReset(s *service, r reset) {
 		if n.state(fmUnit).Phase() == unit.Running {
 			n.register()
 		}
-		s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "exited", n.Clock.Now(), false
+		s.Active = unit.Active
+		s.Sub = "exited"
+		s.Up = n.Clock.Now()
+		s.JobQueued = false
 		n.startQueued()
 	})
 }

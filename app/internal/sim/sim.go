@@ -84,7 +84,11 @@ func (n *Node) Host() host.Node {
 // PowerOff ends all that the node does by itself.
 func (n *Node) PowerOff() {
 	n.halt()
-	n.change(func() { n.systemd, n.journald = "", "" }) // a call that hangs must end too
+	// A call that hangs must end too.
+	n.change(func() {
+		n.systemd = ""
+		n.journald = ""
+	})
 }
 
 // Actions returns, and forgets, what has been done to the node through its Host.
@@ -132,7 +136,8 @@ func read[T any](n *Node, get func() T) T {
 func (n *Node) await(ctx context.Context, done func() bool) bool {
 	for {
 		n.mu.Lock()
-		finished, changed := done(), n.changed
+		finished := done()
+		changed := n.changed
 		n.mu.Unlock()
 		if finished {
 			return true
@@ -161,7 +166,8 @@ func follow[T comparable](ctx context.Context, n *Node, value func() T, changed 
 
 // later makes a change after d, unless the node goes down first.
 func (n *Node) later(d time.Duration, change func()) {
-	due, ctx := n.Clock.After(d), n.ctx
+	due := n.Clock.After(d)
+	ctx := n.ctx
 	go func() {
 		select {
 		case <-due:
@@ -177,7 +183,8 @@ func (n *Node) next() int {
 }
 
 func (n *Node) loadDriver(version string, age time.Duration) {
-	n.driver.version, n.driver.init = version, gpu.OK
+	n.driver.version = version
+	n.driver.init = gpu.OK
 	n.write("sys/module/nvidia/version", version+"\n")
 	n.files["sys/module/nvidia"] = &fstest.MapFile{Mode: fs.ModeDir, Sys: &syscall.Stat_t{Ino: uint64(n.next())}}
 	n.logKernel(age, "nvidia-nvlink: Nvlink Core is being initialized, major device number 511")
@@ -210,8 +217,12 @@ func (n *Node) Reboot() {
 // boot brings the node to where systemd begins to start services, as of age ago.
 func (n *Node) boot(age time.Duration) {
 	n.ctx, n.halt = context.WithCancel(context.Background())
-	n.kernel, n.procs, n.systemd, n.down = kernelLog{}, map[int]proc.Holder{}, "", false
-	n.cgroups, n.programs = map[int]string{}, map[int]string{}
+	n.kernel = kernelLog{}
+	n.procs = map[int]proc.Holder{}
+	n.systemd = ""
+	n.down = false
+	n.cgroups = map[int]string{}
+	n.programs = map[int]string{}
 	n.driver = driver{version: n.driver.version, reserved: map[shared.Purpose]shared.Holder{}, takes: n.driver.takes}
 	n.write("proc/sys/kernel/random/boot_id", fmt.Sprint("boot-", n.next()))
 	delete(n.units, resetUnit)

@@ -62,7 +62,8 @@ func (s *Slurm) update(setting string) error {
 	reason, drains := strings.CutPrefix(setting, "Reason=")
 	switch {
 	case drains && reason != "":
-		s.reason, s.since = reason, s.Clock.Wall()
+		s.reason = reason
+		s.since = s.Clock.Wall()
 	case setting == "State=RESUME" && s.reason != "":
 		s.reason = ""
 	default:

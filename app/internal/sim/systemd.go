@@ -46,8 +46,18 @@ type service struct {
 }
 
 func (s *service) forget() {
-	s.Active, s.Sub, s.Result, s.Run, s.MainPID, s.ExitStatus = unit.Inactive, "dead", "success", "", 0, 0
-	s.Started, s.Up, s.Down, s.JobQueued, s.journal, s.queued = 0, 0, 0, false, nil, false
+	s.Active = unit.Inactive
+	s.Sub = "dead"
+	s.Result = "success"
+	s.Run = ""
+	s.MainPID = 0
+	s.ExitStatus = 0
+	s.Started = 0
+	s.Up = 0
+	s.Down = 0
+	s.JobQueued = false
+	s.journal = nil
+	s.queued = false
 }
 
 func (n *Node) install(name string) *service {
@@ -73,8 +83,12 @@ func (n *Node) start(s *service) {
 		return
 	}
 	run := fmt.Sprint("run-", n.next())
-	s.Active, s.Sub, s.Result = unit.Activating, "start", "success"
-	s.Run, s.Started, s.JobQueued = run, n.Clock.Now(), true
+	s.Active = unit.Activating
+	s.Sub = "start"
+	s.Result = "success"
+	s.Run = run
+	s.Started = n.Clock.Now()
+	s.JobQueued = true
 	n.later(s.takes, func() {
 		if s.Run == run && s.Active == unit.Activating {
 			n.finishStart(s, 0)
@@ -101,7 +115,10 @@ func (n *Node) finishStart(s *service, age time.Duration) {
 		return
 	}
 	name := map[bool]string{true: fm.Daemon, false: strings.TrimSuffix(s.Name, ".service")}[s.Name == fmUnit]
-	s.Active, s.Sub, s.Up, s.JobQueued = unit.Active, "running", n.Clock.Now().Add(-age), false
+	s.Active = unit.Active
+	s.Sub = "running"
+	s.Up = n.Clock.Now().Add(-age)
+	s.JobQueued = false
 	s.MainPID = n.spawn(name, s.Name, controlDevice, s.Started)
 	if s.Name == fmUnit {
 		n.holdLog(s)
@@ -128,10 +145,15 @@ func (n *Node) end(s *service, result string, exitStatus int) {
 	}
 	n.closeLog(s)
 	n.reap(s.MainPID)
-	s.Active, s.Sub, s.Result = unit.Failed, "failed", result
-	s.ExitStatus, s.MainPID, s.JobQueued = exitStatus, 0, false
+	s.Active = unit.Failed
+	s.Sub = "failed"
+	s.Result = result
+	s.ExitStatus = exitStatus
+	s.MainPID = 0
+	s.JobQueued = false
 	if result == "success" {
-		s.Active, s.Sub = unit.Inactive, "dead"
+		s.Active = unit.Inactive
+		s.Sub = "dead"
 		if s.Name == persistenceUnit {
 			n.setPersistence(false)
 		}
@@ -140,7 +162,8 @@ func (n *Node) end(s *service, result string, exitStatus int) {
 
 func (n *Node) stop(s *service) {
 	if s.queued {
-		s.queued, s.JobQueued = false, false
+		s.queued = false
+		s.JobQueued = false
 	}
 	if !s.IsDown() && !s.wontStop {
 		n.end(s, "success", 0)
@@ -235,7 +258,8 @@ func (d systemd) QueueStart(ctx context.Context, name string) error {
 	}
 	return d.ask(ctx, "start", name, func(s *service) {
 		if reset := d.n.units[resetUnit]; reset != nil && reset.JobQueued && slices.Contains(reset.before, name) {
-			s.JobQueued, s.queued = true, true
+			s.JobQueued = true
+			s.queued = true
 			return
 		}
 		d.n.startForAgent(s)
@@ -288,7 +312,9 @@ func (n *Node) heldByOther(than string) bool {
 func (d systemd) ResetFailed(ctx context.Context, name string) error {
 	return d.ask(ctx, "", name, func(s *service) {
 		if s.Active == unit.Failed {
-			s.Active, s.Sub, s.Result = unit.Inactive, "dead", "success"
+			s.Active = unit.Inactive
+			s.Sub = "dead"
+			s.Result = "success"
 		}
 	})
 }
@@ -297,7 +323,8 @@ func (d systemd) ResetFailed(ctx context.Context, name string) error {
 func (n *Node) startQueued() {
 	for _, s := range n.sortedUnits() {
 		if s.queued {
-			s.queued, s.JobQueued = false, false
+			s.queued = false
+			s.JobQueued = false
 			n.startForAgent(s)
 		}
 	}
@@ -305,6 +332,7 @@ func (n *Node) startQueued() {
 
 // startedAgo brings a service up as if that had happened long before.
 func (n *Node) startedAgo(s *service, age time.Duration) {
-	s.Run, s.Started = fmt.Sprint("run-", n.next()), max(check.Uptime(time.Second), n.Clock.Now().Add(-age-s.takes))
+	s.Run = fmt.Sprint("run-", n.next())
+	s.Started = max(check.Uptime(time.Second), n.Clock.Now().Add(-age-s.takes))
 	n.finishStart(s, age)
 }

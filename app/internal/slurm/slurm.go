@@ -199,7 +199,8 @@ func (n Node) refuse(ctx context.Context, s status.Status) error {
 	})
 	if s.Paused || s.Recovery.State == status.Recovering || unproved {
 		// The limit is for false alarms, and work on the GPUs is none until it is proved.
-		n.MaxDrains, n.ScaleLimit = math.MaxInt, false
+		n.MaxDrains = math.MaxInt
+		n.ScaleLimit = false
 	}
 	err := n.drain(ctx, s, reasonFor(s))
 	n.note(ctx, s, err)

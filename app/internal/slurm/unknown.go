@@ -14,7 +14,8 @@ func (n Node) unknownFor(s status.Status) time.Duration {
 		n.Store.SetUnknownSince(0)
 		return 0
 	}
-	now, since := n.Clock.Now(), n.Store.UnknownSince()
+	now := n.Clock.Now()
+	since := n.Store.UnknownSince()
 	if since == 0 {
 		n.Store.SetUnknownSince(now)
 		return 0

@@ -106,7 +106,8 @@ func (c *comparison) withSMI(read nvml.Recording) error {
 	c.expect("failure", s.Failure, s.Failure == "", "that it works")
 	c.equal("gpus", fmt.Sprint(len(s.GPUs)), fmt.Sprint(len(c.query.GPUs)))
 	for i := range min(len(s.GPUs), len(c.query.GPUs)) {
-		g, shown := s.GPUs[i], c.query.GPUs[i]
+		g := s.GPUs[i]
+		shown := c.query.GPUs[i]
 		c.place = fmt.Sprint("GPU ", i)
 		c.gpu(g, shown)
 		c.product(g.Product, shown)

@@ -23,8 +23,10 @@ var counterLabels = map[gpu.Counter]string{
 
 func (c *comparison) links(index int, g gpu.GPU) {
 	lines := func(command string) map[int][]string { return linkLines(c.recording.output(command), index) }
-	status, remotes := lines(linkStatus), lines(linkRemotes)
-	before, later := lines(linkErrors), lines(linkErrorsAfter)
+	status := lines(linkStatus)
+	remotes := lines(linkRemotes)
+	before := lines(linkErrors)
+	later := lines(linkErrorsAfter)
 	if len(status) == 0 {
 		// nvidia-smi lists no link of a GPU whose links are all inactive.
 		c.expect("gpus.links.up", fmt.Sprint(g.LinksUp(), " links up"), g.LinksUp() == 0, "no active link")

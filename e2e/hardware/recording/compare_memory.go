@@ -38,10 +38,12 @@ func (e queriedErrors) total() string { return sum(e.DRAM, e.SRAM, e.SRAMParity,
 
 // sum adds the counts that are numbers. If none is, it returns what is shown in their place.
 func sum(counts ...string) string {
-	total, numbers := 0, 0
+	total := 0
+	numbers := 0
 	for _, count := range counts {
 		if n, err := strconv.Atoi(count); err == nil {
-			total, numbers = total+n, numbers+1
+			total = total + n
+			numbers = numbers + 1
 		}
 	}
 	if numbers == 0 {

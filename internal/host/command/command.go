@@ -44,9 +44,12 @@ func Run(ctx context.Context, c Command) ([]byte, error) {
 	defer cancel()
 	var stdout, stderr Capped
 	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
-	cmd.Env, cmd.Stdin = append(Environment(), c.Env...), bytes.NewReader(c.Stdin)
-	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](c.Stdout, &stdout), &stderr
-	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, killAfter
+	cmd.Env = append(Environment(), c.Env...)
+	cmd.Stdin = bytes.NewReader(c.Stdin)
+	cmd.Stdout = cmp.Or[io.Writer](c.Stdout, &stdout)
+	cmd.Stderr = &stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.WaitDelay = killAfter
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -42,8 +42,10 @@ func RunScript(ctx context.Context, argv []string, timeout time.Duration) (Exit,
 	late := errors.New("it did not finish within " + text.Duration(timeout))
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, late)
 	defer cancel()
-	stdout, stderr := Capped{Limit: MaxScriptOutput}, Capped{Limit: MaxScriptOutput}
-	started, done := make(chan int, 1), make(chan struct{})
+	stdout := Capped{Limit: MaxScriptOutput}
+	stderr := Capped{Limit: MaxScriptOutput}
+	started := make(chan int, 1)
+	done := make(chan struct{})
 	var code int
 	var err error
 	// Even the start can block, on a network file system that is away.

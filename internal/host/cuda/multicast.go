@@ -81,7 +81,8 @@ func (t *team) create(devices []*device) {
 	var object C.CUmemGenericAllocationHandle
 	t.call("cuMulticastCreate", func() C.CUresult { return C.call_cuMulticastCreate(&object, &wanted) })
 	t.onDone("cuMemRelease", func() C.CUresult { return C.call_cuMemRelease(object) })
-	t.object, t.bytes = object, granularity
+	t.object = object
+	t.bytes = granularity
 	for _, d := range devices {
 		t.call("cuMulticastAddDevice", func() C.CUresult { return C.call_cuMulticastAddDevice(object, d.id) })
 	}

@@ -81,7 +81,8 @@ func (s *session) open(address string) *device {
 	if d := s.gpus[address]; d != nil {
 		return d
 	}
-	d, name := &device{}, C.CString(address)
+	d := &device{}
+	name := C.CString(address)
 	defer C.free(unsafe.Pointer(name))
 	s.call("cuDeviceGetByPCIBusId", func() C.CUresult { return C.call_cuDeviceGetByPCIBusId(&d.id, name) })
 	s.call("cuDevicePrimaryCtxRetain", func() C.CUresult { return C.call_cuDevicePrimaryCtxRetain(&d.context, d.id) })
@@ -228,10 +229,12 @@ func (s *session) verify(d *device, buffer C.CUdeviceptr) {
 	if s.failure != nil || bytes.Equal(s.sent, s.received) {
 		return
 	}
-	wrong, first := 0, 0
+	wrong := 0
+	first := 0
 	for i := len(s.sent) - 1; i >= 0; i-- {
 		if s.sent[i] != s.received[i] {
-			wrong, first = wrong+1, i
+			wrong = wrong + 1
+			first = i
 		}
 	}
 	message := fmt.Sprintf("%d of %d bytes differ, the first at offset %d", wrong, len(s.sent), first)

@@ -90,14 +90,16 @@ func (s *session) handle(req Request) (reply Reply) {
 	case Start:
 		s.start(req.Library, req.Size)
 	case Peer:
-		from, to := s.open(req.From), s.open(req.To)
+		from := s.open(req.From)
+		to := s.open(req.To)
 		defer s.enablePeers(from, to)()
 		defer s.enablePeers(to, from)()
 		s.fill(from, req.Seed)
 		reply.Seconds = s.fastest(req.Load, func() float64 { return s.copyPeer(from, to) })
 		s.verify(to, to.buffer)
 	case Staged:
-		from, to := s.open(req.From), s.open(req.To)
+		from := s.open(req.From)
+		to := s.open(req.To)
 		s.fill(from, req.Seed)
 		reply.Seconds = s.download(from, from.buffer) + s.upload(to, to.buffer, s.received)
 		s.verify(to, to.buffer)

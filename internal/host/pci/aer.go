@@ -32,7 +32,8 @@ func readTotal(files fs.FS, name, harmless string) (total uint64, found bool) {
 		switch {
 		case err != nil:
 		case strings.HasPrefix(kind, "TOTAL_ERR_"):
-			total, found = count, true
+			total = count
+			found = true
 		case kind == harmless:
 			except = count
 		}

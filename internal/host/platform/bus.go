@@ -107,7 +107,8 @@ func HasSwitches(files fs.FS) bool {
 func (s *Scanner) identify(files fs.FS, entries []fs.DirEntry) {
 	*s = Scanner{ids: map[string]DeviceID{}}
 	for _, entry := range entries {
-		address, dir := entry.Name(), path.Join(pciDevices, entry.Name())
+		address := entry.Name()
+		dir := path.Join(pciDevices, entry.Name())
 		kind := sysfs.Text(files, dir+"/vendor")
 		if kind == nvidiaVendor && !sysfs.Exists(files, dir+"/physfn") {
 			kind = sysfs.Text(files, dir+"/class")

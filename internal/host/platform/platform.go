@@ -41,7 +41,8 @@ func ReadDriver(files fs.FS) Driver {
 	if driver.Version == "" {
 		driver.Version = Version.FindString(sysfs.Text(files, procVersion))
 	}
-	driver.Loaded, driver.Instance = driver.Version != "", driver.Version
+	driver.Loaded = driver.Version != ""
+	driver.Instance = driver.Version
 	if info, err := fs.Stat(files, module); err == nil {
 		driver.Loaded = true
 		if stat, ok := info.Sys().(*syscall.Stat_t); ok {

@@ -112,14 +112,16 @@ func (r Runner) Run(
 			result.GBps, err = transfer(transport)
 			breakers[transport] = breakers[transport].after(err, r.Policy, r.Now())
 			if err == nil {
-				result.Transport, result.Fallback = transport, i > 0
+				result.Transport = transport
+				result.Fallback = i > 0
 				return result
 			}
 			if errors.Is(err, ErrCorrupt) || errors.Is(err, ErrHung) {
 				break
 			}
 		}
-		result.GBps, result.Errors = 0, append(result.Errors, fmt.Sprintf("%s: %v", transport, err))
+		result.GBps = 0
+		result.Errors = append(result.Errors, fmt.Sprintf("%s: %v", transport, err))
 		result.Corrupt = errors.Is(err, ErrCorrupt)
 		if result.Corrupt {
 			break

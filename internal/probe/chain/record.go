@@ -79,7 +79,8 @@ func (r Record) Without(code check.Code) Record {
 		case code == TransportSlow:
 			route.Slow = ""
 		case code == TransportFailed && route.Result.Failed(), code == TransportFallback && route.Result.Fallback:
-			route.Result, route.At = Result{}, 0
+			route.Result = Result{}
+			route.At = 0
 		}
 	}
 	return r
@@ -89,7 +90,8 @@ func (r Record) Without(code check.Code) Record {
 func (r *Record) Route(from, to string) *Route {
 	i := slices.IndexFunc(r.Routes, func(route Route) bool { return route.From == from && route.To == to })
 	if i < 0 {
-		i, r.Routes = len(r.Routes), append(r.Routes, Route{From: from, To: to})
+		i = len(r.Routes)
+		r.Routes = append(r.Routes, Route{From: from, To: to})
 	}
 	if r.Routes[i].Breakers == nil {
 		r.Routes[i].Breakers = map[Transport]Breaker{}

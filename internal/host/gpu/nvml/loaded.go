@@ -205,7 +205,8 @@ func pids(processes []nvml.ProcessInfo, ret nvml.Return) Result {
 
 func fabricInfo(device nvml.Device, version int) Result {
 	result := func(ret nvml.Return, cluster [16]uint8, clique uint32, info FabricInfo) Result {
-		info.Cluster, info.Clique = hex.EncodeToString(cluster[:]), clique
+		info.Cluster = hex.EncodeToString(cluster[:])
+		info.Clique = clique
 		return Result{Return: gpu.Return(ret), Fabric: info}
 	}
 	switch version {

@@ -28,7 +28,8 @@ func (d *device) readMemory() {
 	}
 	if remap := d.call(Call{Symbol: getRemappedRows}); ok(remap) {
 		m.RemappedRows = uint64(remap.Rows.Correctable + remap.Rows.Uncorrectable)
-		m.RemapPending, m.RemapFailed = remap.Rows.Pending, remap.Rows.Failed
+		m.RemapPending = remap.Rows.Pending
+		m.RemapFailed = remap.Rows.Failed
 		return
 	}
 	// That call is refused under MIG, and on GPUs that retire pages. The call that lists those pages retries without

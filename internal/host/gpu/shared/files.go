@@ -70,7 +70,8 @@ func (d *Files) load() saved {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if !bytes.Equal(content, d.content) {
-		d.content, d.latest = content, saved{}
+		d.content = content
+		d.latest = saved{}
 		if json.Unmarshal(content, &d.latest) != nil {
 			d.latest = saved{}
 		}
@@ -112,7 +113,8 @@ func (d *Files) Refresh(ctx context.Context, p Plan) error {
 	defer cancel()
 	var stdout, stderr command.Capped
 	cmd := ReaderCommand(reading, p.Read, p.Order)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := lock.Start(cmd); err != nil {
 		return fmt.Errorf("cannot start the NVML reader: %w", err)
 	}
@@ -143,7 +145,8 @@ func (d *Files) share(s saved) error {
 	content, _ := json.Marshal(s)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.content, d.latest = content, s
+	d.content = content
+	d.latest = s
 	return atomicfile.Write(d.path(snapshotFile), content, 0o644)
 }
 

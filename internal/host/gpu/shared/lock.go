@@ -75,7 +75,9 @@ func (l *Lock) Renew(pid int, timeout time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := clock.System{}.Now()
-	l.holder.PID, l.holder.Started, l.holder.Deadline = pid, now, now.Add(timeout)
+	l.holder.PID = pid
+	l.holder.Started = now
+	l.holder.Deadline = now.Add(timeout)
 	_ = l.record()
 }
 
