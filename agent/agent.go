@@ -1,6 +1,6 @@
 // Package agent is the main loop. One goroutine owns all state and does no I/O that can block. Other goroutines
-// hand it functions through the inbox. After each one it advances health, gives the runner of repairs a turn, starts the
-// polls that are due, and publishes the status.
+// hand it functions through the inbox. After each one it advances health, gives the runner of repairs a turn, starts
+// the polls that are due, and publishes the status.
 package agent
 
 import (
@@ -147,8 +147,8 @@ func (a *Agent) step(ctx context.Context) check.Uptime {
 	return min(nextTurn, nextPoll, a.scheduleProbe(ctx, in), a.health.NextExpiry())
 }
 
-// advance brings health up to date and gives the runner a turn, until neither has anything new for the other. It returns
-// the node as it then is, and when the runner wants its next turn.
+// advance brings health up to date and gives the runner a turn, until neither has anything new for the other. It
+// returns the node as it then is, and when the runner wants its next turn.
 func (a *Agent) advance() (recovery.Input, check.Uptime) {
 	record := a.runner.Record()
 	for {

@@ -12,13 +12,15 @@ import (
 	"github.com/fabricwarden/fabricwarden/internal/text"
 )
 
-// Silence keeps a finding from counting for d, as health.Engine.Silence describes. It returns the silences that it made.
+// Silence keeps a finding from counting for d, as health.Engine.Silence describes. It returns the silences that it
+// made.
 func (a *Agent) Silence(
 	ctx context.Context, code check.Code, entity, reason string, d time.Duration,
 ) ([]status.Silence, error) {
 	for _, own := range recovery.Conditions() {
 		if code == own.Code {
-			return nil, fmt.Errorf("%s is owed by a repair, and cannot be silenced; see `fabricwarden explain %[1]s`", code)
+			return nil, fmt.Errorf(
+				"%s is owed by a repair, and cannot be silenced; see `fabricwarden explain %[1]s`", code)
 		}
 	}
 	var made []status.Silence

@@ -101,10 +101,13 @@ func TestALatchEndsByItsCureOrAStrongerOne(t *testing.T) {
 		cure func(*node)
 		left int
 	}{
-		"a fabric reset":                   {func(n *node) { n.Cured(check.CureFabricReset, 6, 9, "") }, 3},
-		"a reset that began before it":     {func(n *node) { n.Cured(check.CureFabricReset, 4, 9, "") }, 6},
-		"a driver load":                    {func(n *node) { n.report(check.Report{DriverLoaded: 6}) }, 2},
-		"clear, after a cure that is less": {func(n *node) { n.Cured(check.CureFabricReset, 6, 6, ""); n.Clear("", 7) }, 0},
+		"a fabric reset":               {func(n *node) { n.Cured(check.CureFabricReset, 6, 9, "") }, 3},
+		"a reset that began before it": {func(n *node) { n.Cured(check.CureFabricReset, 4, 9, "") }, 6},
+		"a driver load":                {func(n *node) { n.report(check.Report{DriverLoaded: 6}) }, 2},
+		"clear, after a cure that is less": {func(n *node) {
+			n.Cured(check.CureFabricReset, 6, 6, "")
+			n.Clear("", 7)
+		}, 0},
 	} {
 		conditions, events := latches()
 		// The check reports the events again after the cure, and perhaps for the first time.

@@ -40,7 +40,8 @@ func (e *Engine) Silence(
 	replaced := func(s Silence) bool { return s.Code == code && slices.Contains(entities, s.Entity) }
 	silences := slices.DeleteFunc(slices.Clone(e.overrides.Silences), replaced)
 	if len(silences)+len(entities) > maxSilences {
-		return nil, nil, fmt.Errorf("the limit is %d silences; end some, or disable the code in [conditions]", maxSilences)
+		const advice = "end some, or disable the code in [conditions]"
+		return nil, nil, fmt.Errorf("the limit is %d silences; %s", maxSilences, advice)
 	}
 	until := now.Wall.Add(d).UTC().Truncate(time.Second)
 	for _, entity := range entities {

@@ -10,8 +10,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// The steps whose work goes on if the agent dies, so that the next agent can learn the result. The step of start-unit is
-// one too, and is named OpStart like the debt.
+// The steps whose work goes on if the agent dies, so that the next agent can learn the result. The step of start-unit
+// is one too, and is named OpStart like the debt.
 const (
 	OpReset  Op = "reset"
 	OpReboot Op = "reboot"

@@ -13,7 +13,8 @@ import (
 // secondAsk is how soon a scheduler that has said no is asked again, once. It may not have heard of the fault yet.
 const secondAsk = time.Second
 
-// refusal is a guard's answer, which stands until a time so that the node and the site's permit are not asked in a loop.
+// refusal is a guard's answer, which stands until a time so that the node and the site's permit are not asked in a
+// loop.
 type refusal struct {
 	GuardResult
 	until check.Uptime

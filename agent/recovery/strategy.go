@@ -71,7 +71,9 @@ var Strategies = []Strategy{
 func cures(f status.Finding, units []check.ResetUnit) map[check.Remedy]bool {
 	if f.Code == "" {
 		onGPU := f.Entity.Kind() == check.EntityGPU
-		return map[check.Remedy]bool{check.GPUReset: onGPU, check.FabricReset: true, check.Reboot: true, SiteCommand: true}
+		return map[check.Remedy]bool{
+			check.GPUReset: onGPU, check.FabricReset: true, check.Reboot: true, SiteCommand: true,
+		}
 	}
 	fatal := f.Severity == check.Fatal
 	serviceIsDown := f.Remedy == check.StartUnit && strings.HasSuffix(string(f.Entity), ".service")

@@ -24,18 +24,18 @@
 //	turn persistence mode off
 //	nvidia-smi -r               wait until the reset has ended
 //
-// When the reset has worked, the wait is struck off and the start with no reset becomes an ordinary start. The debts are
-// then paid in a fixed order: Fabric Manager, the clients, persistence mode, the site's after_reset, the lock. A fresh
-// poll must show the link up, and last comes the proof, which copies real bytes between all GPUs.
+// When the reset has worked, the wait is struck off and the start with no reset becomes an ordinary start. The debts
+// are then paid in a fixed order: Fabric Manager, the clients, persistence mode, the site's after_reset, the lock. A
+// fresh poll must show the link up, and last comes the proof, which copies real bytes between all GPUs.
 //
-// If a step fails, the steps after it are skipped, and whatever has been stopped or changed is put back. An attempt that
-// has failed does not try after_reset or the proof. Those, and any debt that could not be paid, go to the incident, are
-// reported as REPAIR_UNPROVED or SERVICE_NOT_RESTORED, and are retried with a backoff.
+// If a step fails, the steps after it are skipped, and whatever has been stopped or changed is put back. An attempt
+// that has failed does not try after_reset or the proof. Those, and any debt that could not be paid, go to the
+// incident, are reported as REPAIR_UNPROVED or SERVICE_NOT_RESTORED, and are retried with a backoff.
 //
 // If the agent dies while it stops Fabric Manager, the next agent finds that step in the state. It does not go on to
-// the reset. It fails the attempt, starts nvidia-persistenced, and turns persistence mode on. If Fabric Manager is down it
-// starts that first, once no job or check objects. From Hopper on, such a start with no reset raises FABRIC_STATE_STALE.
-// A new attempt must then pass every guard anew.
+// the reset. It fails the attempt, starts nvidia-persistenced, and turns persistence mode on. If Fabric Manager is down
+// it starts that first, once no job or check objects. From Hopper on, such a start with no reset raises
+// FABRIC_STATE_STALE. A new attempt must then pass every guard anew.
 //
 // If the agent dies during nvidia-smi -r, the reset goes on, because it runs as a systemd unit of its own. The next
 // agent waits for that unit, reads its result, and pays the debts as the first agent would have.

@@ -78,7 +78,8 @@ func (s survey) addFabricResetGuards(ctx context.Context, env Env, plan *Plan) {
 }
 
 // stopFabric is the point of no return. If no reset follows, Fabric Manager has to be started without one, and where
-// that harms the fabric the node stays out of service with FABRIC_STATE_STALE. So everything is checked once more first.
+// that harms the fabric the node stays out of service with FABRIC_STATE_STALE. So everything is checked once more
+// first.
 func stopFabric(name string, bareStartHarms bool) Step {
 	bareStart := recovery.Debt{
 		Op: recovery.OpStart, Args: []string{name}, Text: "start " + name + " again, with no reset",

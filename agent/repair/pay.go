@@ -18,8 +18,8 @@ type origin int
 const (
 	// madeHere is a debt of the attempt that this process is running. Nothing is checked again.
 	madeHere origin = iota
-	// inherited is a debt of an earlier agent's attempt. Someone may have started or stopped the unit since, a check may
-	// object by now, and a job may have begun.
+	// inherited is a debt of an earlier agent's attempt. Someone may have started or stopped the unit since, a check
+	// may object by now, and a job may have begun.
 	inherited
 	// interrupted is an inherited debt that the earlier agent had begun to pay. That agent may have been stopped by an
 	// upgrade or a shutdown, so the payment waits for those too.

@@ -23,7 +23,8 @@ func (p *Plan) addPermit(ctx context.Context, env Env, dryRun bool) {
 	case env.repair.Reboots:
 		p.addGuard(recovery.GuardPermit, "", errors.New("none is set, and a reboot needs one"))
 	default:
-		p.guards = append(p.guards, recovery.GuardResult{Guard: recovery.GuardPermit, Detail: "none is set", Unset: true})
+		unset := recovery.GuardResult{Guard: recovery.GuardPermit, Detail: "none is set", Unset: true}
+		p.guards = append(p.guards, unset)
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 )
 
 // The runner and the agent's loop take turns, and only the one whose turn it is touches recovery's state or the
-// agent's. After each event the loop gives the runner a turn, with the node as it now is. The runner decides and records
-// during its turn, which takes no time, and ends the turn whenever it has to wait: in sleep, for the node to change, or
-// in offTurn, for the machine. So a repair can be written as one straight function, it always decides on the latest
-// facts, no status shows half of a decision, and a command that hangs cannot stall the loop.
+// agent's. After each event the loop gives the runner a turn, with the node as it now is. The runner decides and
+// records during its turn, which takes no time, and ends the turn whenever it has to wait: in sleep, for the node to
+// change, or in offTurn, for the machine. So a repair can be written as one straight function, it always decides on the
+// latest facts, no status shows half of a decision, and a command that hangs cannot stall the loop.
 //
 // When the agent stops, the runner's goroutine ends at its next wait and records nothing more. A stop thus leaves the
 // same saved state as a crash, and there is only one way to carry on from either. See also Runner.Stop.

@@ -98,7 +98,8 @@ func completeFormat1(a *recovery.Attempt, plan oldPlan) oldPlan {
 		}
 	}
 	if a.Strategy == check.StartUnit && a.TouchesFabric() {
-		return append(plan, oldStep{Op: recovery.OpProve, Text: "copy real bytes between all GPUs, if CUDA is installed"})
+		proof := oldStep{Op: recovery.OpProve, Text: "copy real bytes between all GPUs, if CUDA is installed"}
+		return append(plan, proof)
 	}
 	return plan
 }

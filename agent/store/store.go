@@ -52,8 +52,8 @@ type State struct {
 	// ProbedAt is when [probe] every last ran the probe in this boot.
 	ProbedAt check.Uptime `json:"probed_at,omitempty"`
 
-	// ChecksCuredByReset declare a condition that a reset cures. ChecksThatGateReset have vetoed a reset, or named a unit
-	// to stop for one. Both are saved because a check that does not start cannot say.
+	// ChecksCuredByReset declare a condition that a reset cures. ChecksThatGateReset have vetoed a reset, or named a
+	// unit to stop for one. Both are saved because a check that does not start cannot say.
 	ChecksCuredByReset  []string `json:"curing,omitempty"`
 	ChecksThatGateReset []string `json:"vetoing,omitempty"`
 

@@ -166,9 +166,11 @@ func TestThePermitIsAskedOnlyIfItsAnswerMatters(t *testing.T) {
 func TestNoRepairBeginsOnWhatChangedWhileThePermitWasAsked(t *testing.T) {
 	for name, change := range map[string]func(*agentRig){
 		"the finding is cleared": func(r *agentRig) { go func() { _ = r.agent.Clear(r.t.Context(), "", false) }() },
-		"a pause is asked for":   func(r *agentRig) { go func() { _ = r.agent.Pause(r.t.Context(), "", time.Hour, 0, func(string) {}) }() },
-		"a reboot is needed":     func(r *agentRig) { r.do(needsReboot) },
-		"a check objects":        func(r *agentRig) { r.do("fm version 590.10.01") },
+		"a pause is asked for": func(r *agentRig) {
+			go func() { _ = r.agent.Pause(r.t.Context(), "", time.Hour, 0, func(string) {}) }()
+		},
+		"a reboot is needed": func(r *agentRig) { r.do(needsReboot) },
+		"a check objects":    func(r *agentRig) { r.do("fm version 590.10.01") },
 		"a reload forbids it": func(r *agentRig) {
 			r.reloaded = new(*r.config)
 			r.reloaded.Recovery.Allow = nil

@@ -6,8 +6,8 @@ import (
 	"github.com/fabricwarden/fabricwarden/check"
 )
 
-// maxLookups bounds the queue in a storm of Xids from different processes. Past it the last lookup in the queue is given
-// up, and its event keeps the pid and the name that its line has.
+// maxLookups bounds the queue in a storm of Xids from different processes. Past it the last lookup in the queue is
+// given up, and its event keeps the pid and the name that its line has.
 const maxLookups = Batch
 
 // lookup is the search of /proc for the process that an Xid names.
