@@ -229,7 +229,7 @@ func jsonFields(path string, t reflect.Type) (all []string) {
 	case kind == reflect.Pointer:
 		return jsonFields(path, t.Elem())
 	case kind == reflect.Slice:
-		return jsonFields(path+"[]", t.Elem())
+		return append(jsonFields(path+"[]", t.Elem()), path)
 	case kind != reflect.Struct || t == reflect.TypeFor[time.Time]():
 		return []string{path}
 	}

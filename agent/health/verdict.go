@@ -58,7 +58,8 @@ func (v View) VerdictChange(reported, now status.Verdict) ([]status.Transition, 
 		message = fmt.Sprintf("The node is unknown: %s: %s.", v.Checks[i].Name, v.Checks[i].Reason)
 	}
 	from := cmp.Or(reported, status.Unknown)
-	return []status.Transition{{Event: status.VerdictChanged, From: string(from), To: string(now), Message: message}}, now
+	change := status.Transition{Event: status.VerdictChanged, From: string(from), To: string(now), Message: message}
+	return []status.Transition{change}, now
 }
 
 // shareOfVerdict is what a check adds to the node's verdict. When a fatal condition on a GPU already says why

@@ -40,6 +40,8 @@ func (c change) input() recovery.Input {
 
 func unchanged(*recovery.Input) {}
 
+func paused(in *recovery.Input) { in.PauseWanted = true }
+
 func inGrace(in *recovery.Input) { in.InGrace = true }
 
 func blind(name string) change {
@@ -71,7 +73,7 @@ func TestGuards(t *testing.T) {
 		refuses status.Guard
 	}{
 		"none":                        {reset, unchanged, ""},
-		"a pause":                     {reset, func(in *recovery.Input) { in.PauseWanted = true }, recovery.GuardPaused},
+		"a pause":                     {reset, paused, recovery.GuardPaused},
 		"grace":                       {reset, inGrace, recovery.GuardGrace},
 		"grace for a warning":         {startClient, inGrace, recovery.GuardGrace},
 		"sight":                       {reset, blind("units"), recovery.GuardSight},

@@ -48,7 +48,9 @@ type Runner struct {
 func NewRunner(loop Loop, log *slog.Logger, saved recovery.State, c *config.Config) *Runner {
 	return &Runner{
 		loop: loop, log: log, machine: recovery.New(saved, settingsOf(c)), settings: settingsOf(c),
-		turns:        turns{begin: make(chan recovery.Input), end: make(chan check.Uptime), exited: make(chan struct{})},
+		turns: turns{
+			begin: make(chan recovery.Input), end: make(chan check.Uptime), exited: make(chan struct{}),
+		},
 		stopWatching: func() {},
 	}
 }

@@ -83,7 +83,7 @@ func testGuards(t *testing.T, request recovery.Request, cases map[string]guardCa
 				r.startAndDo("file /usr/bin/permit true")
 				r.doAll(c.lines)
 				outcome := r.ask(request)
-				hasReason := func(result recovery.GuardResult) bool { return strings.Contains(result.Refusal, c.reason) }
+				hasReason := func(g recovery.GuardResult) bool { return strings.Contains(g.Refusal, c.reason) }
 				if got := refusals(t, outcome); got != c.want || !slices.ContainsFunc(outcome.Guards, hasReason) {
 					t.Errorf("got %q, want %q with %q, in %+v", got, c.want, c.reason, outcome)
 				}

@@ -110,8 +110,9 @@ func (r *agentRig) options() agent.Options {
 	}
 	builtIn := assemble.InProcess(node)
 	return agent.Options{
-		Reload: func() (*config.Config, error) { return r.reloaded, nil }, OnClear: func(check.Code) error { return nil },
-		Node: node, Config: r.config, Outputs: r.outputs, Log: slog.New(slog.DiscardHandler), State: r.state(),
+		Reload:  func() (*config.Config, error) { return r.reloaded, nil },
+		OnClear: func(check.Code) error { return nil },
+		Node:    node, Config: r.config, Outputs: r.outputs, Log: slog.New(slog.DiscardHandler), State: r.state(),
 		Plugins: func(c *config.Config) []supervisor.Spec { return append(builtIn(c), r.siteChecks...) },
 		Save: func(s store.State) error {
 			r.mu.Lock()
