@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -23,6 +24,8 @@ func TestMain(m *testing.M) {
 	// The command line can ask for other runs, or more.
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.nofailfile", "true")
+	// A simulated node has a tiny heap and makes much garbage, so by default a third of the time goes to collecting it.
+	debug.SetGCPercent(1000)
 	os.Exit(m.Run())
 }
 
@@ -58,6 +61,10 @@ func (r *run) play(lines string) {
 // With no operator and no full disk, more must hold than in the random histories: the budget bounds the resets,
 // `allow` bounds every action, a bare start is on disk before it runs, and the journal is whole at the end.
 func TestRecoveryKeepsItsInvariants(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the random histories use the same goroutines")
+	}
+	t.Parallel()
 	rapid.Check(t, func(rt *rapid.T) {
 		allowed := []string{``, `"start-unit"`, `"fabric-reset"`, `"start-unit", "fabric-reset"`, `"fabric-reset"`}
 		allow := rapid.SampledFrom(allowed).Draw(rt, "allow")
