@@ -217,6 +217,9 @@ func TestABadReportIsRefusedWithTheReason(t *testing.T) {
 }
 
 func TestKilledAndFrozenPluginsAreReplaced(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	r, events := start(t, 500*time.Millisecond)
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 200 {

@@ -55,6 +55,9 @@ func TestMulticastIsPartOfTheProofAndOnlyTheSameGPUsEndItsFinding(t *testing.T) 
 }
 
 func TestASlowPairIsJudgedByItsLinksAndNotByItsPeers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	r := newRig(t, "0 1 p2p slow")
 	r.GPUs, r.Size = []string{"0", "1"}, probe.TimedSize
 	if c := r.expect("map[p2p:2]", "TRANSPORT_SLOW@gpu0-gpu1")[0]; c.Slow != "37 GB/s, below the floor of 239" {

@@ -12,6 +12,9 @@ import (
 const coldTray = "board gb200; persistenced uninstall; gpu all persistence off; start; wait 1m"
 
 func TestColdGPUsAreSeldomBooted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	const job = "start-process python job.scope /dev/nvidia0"
 	const xid = "kernel NVRM: Xid (PCI:0000:3a:00): 201, Something new"
 	for name, c := range map[string]struct {

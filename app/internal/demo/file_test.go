@@ -31,6 +31,9 @@ func playFile(t *testing.T, content string) (string, error) {
 }
 
 func TestAFileAsPeopleTypeItPlaysTheSame(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	const clean = `# Title
 board h100
 config recovery.allow = ["fabric-reset"]

@@ -21,7 +21,7 @@ var (
 
 // shortShare says that -short plays one in so many of the histories and scenarios. It is for the race detector, under
 // which they are several times slower.
-const shortShare = 10
+const shortShare = 30
 
 const (
 	needsReset   = "kernel NVRM: Xid (PCI:0000:61:00): 119, Timeout waiting for RPC from GSP!"

@@ -63,6 +63,9 @@ func stageOf(s recovery.State) string {
 }
 
 func TestARepairOfRelease02IsMigratedToWhatThisReleaseSavesAtTheSameStep(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	// The moments differ by nanoseconds, so only whether they are set is compared.
 	isSet := cmp.Transformer("isSet", func(at check.Uptime) bool { return at > 0 })
 	// Today's steps name their debts before they know the attempt, and in any order.

@@ -9,6 +9,9 @@ import (
 )
 
 func TestWhenTheAgentProbesByItself(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	// A probe takes 20 s here, and the first begins at the start.
 	const on, job = "config probe.every = '1h'; ", "start-process python job.scope /dev/nvidia3; "
 	const xid119 = "kernel NVRM: Xid (PCI:0000:61:00): 119, Timeout; "

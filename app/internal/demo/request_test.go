@@ -218,6 +218,9 @@ func (r *agentRig) gaps(result error, d time.Duration) []int {
 }
 
 func TestADebtsBackoffDoublesUpToItsCap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	for name, c := range map[string]struct {
 		result        error
 		backoff, time time.Duration

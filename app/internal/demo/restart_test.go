@@ -266,6 +266,9 @@ func (r *agentRig) upgradeInMidRepair(name string) {
 }
 
 func TestARepairThatRelease01BeganIsFinishedOrPutBack(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	// A repair that had not come as far as its reset cures nothing.
 	for name, cured := range map[string]bool{
 		"stopping-fabric-manager": false, "resetting": true, "starting-fabric-manager": true, "start-unit": true,

@@ -59,6 +59,9 @@ func TestAScenarioCanFail(t *testing.T) {
 }
 
 func TestABurstOfKernelLinesLeavesTheJournalQuiet(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		p := &demo.Player{Stage: stage(t)}
 		defer p.Close()

@@ -11,6 +11,9 @@ import (
 
 // Random histories seldom crash in the one save that follows the site's command, so this tries every edge.
 func TestNoCrashOpensASecondTicket(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow")
+	}
 	const script = `config recovery = {allow = ["site-command"], site_command = ["/usr/bin/ticket"]}
 file usr/bin/ticket true
 start
