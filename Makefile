@@ -37,7 +37,7 @@ SEQUENTIAL := agent/config agent/health agent/recovery agent/status agent/report
 	app/internal/diagnose app/internal/paths app/internal/render e2e e2e/hardware e2e/hardware/recording \
 	internal/atomicfile internal/backoff internal/host/gpu/nvml internal/host/pci internal/host/platform \
 	internal/probe/chain internal/text internal/xid plugins/internal/rise \
-	$(addprefix plugins/,driver fabricmanager memory nvswitch pcie persistenced rdma site thermal transport)
+	$(addprefix plugins/,driver fabricmanager memory nvswitch pcie persistenced rdma thermal transport)
 CONCURRENT = $(filter-out $(addprefix %/,$(SEQUENTIAL)),$(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...))
 
 test:
